@@ -1,0 +1,23 @@
+//! Indexes the documentation that is on disk, for the binary to embed. It never uses the network.
+
+use std::{env, error::Error, fs, path::PathBuf, process::Command, time::SystemTime};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    // The folder's parent is watched, since cargo reruns a script on every build if a watched path is missing.
+    println!("cargo::rerun-if-changed=docs-index");
+    let mut builder = docs_index::build::Builder::default();
+    builder.add_folder("docs-index/sources".as_ref())?;
+    let built_at = match env::var("SOURCE_DATE_EPOCH") {
+        Ok(seconds) => seconds.parse()?,
+        Err(_) => SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),
+    };
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("docs.index"), builder.finish(built_at)?)?;
+
+    // `make` names the commit; a plain cargo build does not rebuild for every new one.
+    println!("cargo::rerun-if-env-changed=BUILD_COMMIT");
+    println!("cargo::rustc-env=BUILD_COMMIT={}", env::var("BUILD_COMMIT").as_deref().unwrap_or("unknown"));
+    println!("cargo::rustc-env=BUILD_TIME={built_at}");
+    let rustc = Command::new(env::var("RUSTC")?).arg("--version").output()?.stdout;
+    println!("cargo::rustc-env=BUILD_RUSTC={}", String::from_utf8(rustc)?.split(' ').nth(1).unwrap_or("unknown"));
+    Ok(())
+}

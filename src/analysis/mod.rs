@@ -1,0 +1,3 @@
+//! Pure functions over series, names and PromQL.
+
+pub mod names;

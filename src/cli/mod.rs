@@ -1,0 +1,93 @@
+//! The command line: the only place that prints or exits.
+
+mod flags;
+mod reference;
+mod serve;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{ArgMatches, Command};
+
+use crate::{
+    config::{Config, ConfigError, Settings},
+    native,
+    platform::Platform,
+};
+
+/// Why a command did not succeed. Each has its own exit code.
+enum Stop {
+    /// 1: it could not finish.
+    Failed(String),
+    /// 2: a setting or an argument is wrong.
+    Config(ConfigError),
+}
+
+impl From<ConfigError> for Stop {
+    fn from(error: ConfigError) -> Self {
+        Self::Config(error)
+    }
+}
+
+impl Stop {
+    fn failed(problem: impl ToString) -> Self {
+        Self::Failed(problem.to_string())
+    }
+}
+
+fn command() -> Command {
+    let update = Command::new("update").about("Index the newest official pages, and put the index in place");
+    Command::new("prometheus-mcp")
+        .about("An MCP server through which an AI assistant investigates Prometheus")
+        .version(concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("BUILD_COMMIT"), ", rustc ", env!("BUILD_RUSTC"), ")"))
+        .after_help("Every flag is also a variable: --prometheus.url is PROMETHEUS_MCP_PROMETHEUS_URL. Every switch has a --no- form.")
+        .args_override_self(true)
+        .args(flags::arguments())
+        .subcommand(Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update))
+        .subcommand(reference::command())
+}
+
+pub fn main() -> ExitCode {
+    let matches = command().get_matches();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    let outcome = runtime.map_err(Stop::failed).and_then(|runtime| {
+        let outcome = runtime.block_on(run(&matches));
+        // A read of standard input cannot be interrupted, so its thread is not waited for.
+        runtime.shutdown_background();
+        outcome
+    });
+    let (code, problem) = match outcome {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Stop::Failed(problem)) => (1, problem),
+        Err(Stop::Config(problem)) => (2, problem.to_string()),
+    };
+    _ = writeln!(std::io::stderr(), "prometheus-mcp: {}", crate::redact::mask_known(&problem));
+    ExitCode::from(code)
+}
+
+async fn run(matches: &ArgMatches) -> Result<(), Stop> {
+    let given = flags::settings(matches);
+    native::logging::start(&given)?;
+    match matches.subcommand() {
+        Some(("docs", _)) => update_docs(&given).await,
+        Some(("reference", page)) => print(reference::page(page)),
+        _ => serve::run(&given).await,
+    }
+}
+
+async fn update_docs(given: &Settings) -> Result<(), Stop> {
+    let updated = native::docs::update(&Config::read(given, Platform::Stdio)?.docs).await;
+    let (index, path) = updated.map_err(|problem| Stop::Failed(format!("the old index stays: {problem}")))?;
+    print(format_args!(
+        "Indexed {} pages in {}. Servers use it from their next start.",
+        index.pages().len(),
+        path.display()
+    ))
+}
+
+/// Prints a line. A reader that has seen enough, as `head` does, is no failure.
+fn print(line: impl std::fmt::Display) -> Result<(), Stop> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(problem) if problem.kind() != std::io::ErrorKind::BrokenPipe => Err(Stop::failed(problem)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,83 @@
+//! The reference pages and the schema snapshot, written from the declarations.
+
+use std::fmt::Write;
+
+use clap::{Arg, ArgMatches, Command};
+use serde_json::Value;
+
+use crate::{
+    config::flags::{GROUPS, Kind},
+    mcp::{Effect, Group, catalog::Entry},
+    tools,
+};
+
+const GENERATED: &str = "<!-- Written by `make generate` from the declarations in the source. -->";
+
+pub fn command() -> Command {
+    let page = Arg::new("page").required(true).value_parser(["tools", "flags", "schemas"]);
+    Command::new("reference").about("Print the reference of tools or flags, or every tool's schemas").arg(page)
+}
+
+pub fn page(matches: &ArgMatches) -> String {
+    let page = match matches.get_one::<String>("page").map(String::as_str) {
+        Some("tools") => tools_page(),
+        Some("flags") => flags_page(),
+        _ => format!("{:#}", tools::ALL.iter().map(|tool| Entry::new(tool).describe()).collect::<Value>()),
+    };
+    page.trim_end().to_owned()
+}
+
+fn cell(text: &str) -> String {
+    text.replace('|', "\\|").replace('_', "\\_").replace('*', "\\*").replace('\n', " ")
+}
+
+fn flags_page() -> String {
+    let mut page = format!(
+        "# Flags\n\n{GENERATED}\n\nEvery flag is also an environment variable: put `PROMETHEUS_MCP_` or `PROMETHEUS_MCP_SERVER_` \
+         before its name in\ncapitals, with `_` for `.` and `-`. The command line wins over the first prefix, and that over \
+         the second. An empty\nvariable counts as unset. A switch has a `--no-` form. A flag marked … may be repeated; its \
+         variable separates\nvalues with commas or new lines.\n"
+    );
+    for (heading, flags) in GROUPS {
+        _ = write!(page, "\n## {heading}\n\n| Flag | Default | Meaning |\n|---|---|---|\n");
+        for flag in *flags {
+            let value = match flag.kind {
+                Kind::Switch => String::new(),
+                Kind::One(value) => format!(" {value}"),
+                Kind::Many(value) => format!(" {value}…"),
+            };
+            let default = if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
+            let alias = flag.alias.map(|alias| format!(" Also `{alias}`.")).unwrap_or_default();
+            _ = writeln!(page, "| `--{}{value}` | {default} | {}{alias} |", flag.name, cell(flag.help));
+        }
+    }
+    page
+}
+
+fn tools_page() -> String {
+    let mut page = format!(
+        "# Tools\n\n{GENERATED}\n\n[Results](results.md) explains what they return. The full schemas are in \
+         [tools.json](../tests/golden/tools.json).\n"
+    );
+    for tool in tools::ALL {
+        let (spec, schema) = (&tool.spec, &Entry::new(tool).describe()["inputSchema"]);
+        let loaded = match spec.group {
+            Group::Core => " Always loaded.",
+            Group::Standard => "",
+            Group::Admin => " Needs `--dangerous.enable-tsdb-admin-tools`.",
+        };
+        let effect = if spec.effect == Effect::Reads { "" } else { " Left out by `--mcp.read-only`." };
+        _ = write!(page, "\n## `{}`\n\n{}{loaded}{effect}\n", spec.name, cell(spec.description));
+        for (at, (name, property)) in schema["properties"].as_object().into_iter().flatten().enumerate() {
+            page += if at == 0 { "\n| Argument | Type | Meaning |\n|---|---|---|\n" } else { "" };
+            let required = schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+            let choices = property["enum"]
+                .as_array()
+                .map(|all| all.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "));
+            let kind = choices.unwrap_or_else(|| property["type"].as_str().unwrap_or_default().to_owned());
+            let meaning = cell(property["description"].as_str().unwrap_or_default());
+            _ = writeln!(page, "| `{name}` | {kind}{} | {meaning} |", if required { ", required" } else { "" });
+        }
+    }
+    page
+}

@@ -1,0 +1,58 @@
+//! Runs the server until its input ends or a signal comes.
+
+use tokio_util::sync::CancellationToken;
+
+use super::Stop;
+use crate::{
+    config::{Config, Settings},
+    native::{self, Service, listener},
+    platform::Platform,
+};
+
+pub fn platform(given: &Settings) -> Result<Platform, Stop> {
+    let http = if given.env("K_SERVICE").is_some() { Platform::CloudRun } else { Platform::Container };
+    Ok(given.choice("mcp.transport", &[("stdio", Platform::Stdio), ("http", http)])?)
+}
+
+pub async fn run(given: &Settings) -> Result<(), Stop> {
+    let config = Config::read(given, platform(given)?)?;
+    let on_stdio = config.platform == Platform::Stdio;
+    let stop = stop_on_signal().map_err(Stop::failed)?;
+    let listeners = listener::bind(&config.web).await?;
+    let service = Service::new(given, config, !on_stdio && !listeners.iter().all(listener::is_loopback)).await?;
+    let server = service.server();
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        transport = if on_stdio { "stdio" } else { "http" },
+        tools = server.catalog.names().count(),
+        "starting prometheus-mcp"
+    );
+    if server.config.docs.auto_update {
+        tokio::spawn(native::docs::keep_updated(server.clone()));
+    }
+    let http = listener::serve(service.clone(), listeners, stop.clone());
+    if on_stdio {
+        tokio::spawn(http);
+        return native::stdio::serve(&service, stop).await.map_err(Stop::Failed);
+    }
+    http.await;
+    Ok(())
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    #[cfg(unix)]
+    let (mut terminate, mut interrupt) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    #[cfg(windows)]
+    let (mut terminate, mut interrupt) = (tokio::signal::windows::ctrl_close()?, tokio::signal::windows::ctrl_c()?);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("shutting down");
+        stopping.cancel();
+    });
+    Ok(stop)
+}

@@ -1,0 +1,96 @@
+//! Flags, environment and files, read once into validated types.
+
+pub mod flags;
+pub mod settings;
+pub mod source;
+pub mod web;
+
+use std::{path::PathBuf, time::Duration};
+
+pub use settings::{ConfigError, Settings};
+pub use source::SourceConfig;
+pub use web::WebConfig;
+
+use crate::platform::Platform;
+
+pub struct Config {
+    pub platform: Platform,
+    pub sources: Vec<SourceConfig>,
+    pub tools: ToolsConfig,
+    pub output: OutputConfig,
+    pub limits: Limits,
+    pub web: WebConfig,
+    pub allow_anonymous: bool,
+    pub docs: DocsConfig,
+}
+
+pub struct ToolsConfig {
+    pub selected: Vec<String>,
+    pub read_only: bool,
+    pub admin: bool,
+    pub client_logging: bool,
+}
+
+pub struct OutputConfig {
+    pub budget: usize,
+    pub raw: usize,
+    pub truncation_limit: Option<usize>,
+    pub toon: bool,
+}
+
+pub struct Limits {
+    pub timeout: Duration,
+    /// For replies that are decoded as they arrive.
+    pub streamed_reply: usize,
+    /// For replies that are held whole.
+    pub whole_reply: usize,
+}
+
+#[derive(Clone)]
+pub struct DocsConfig {
+    pub index: Option<PathBuf>,
+    pub auto_update: bool,
+    pub archive_url: String,
+}
+
+impl Config {
+    pub fn read(given: &Settings, platform: Platform) -> Result<Self, ConfigError> {
+        let streamed_reply = given.get("prometheus.max-response-bytes", settings::size)?;
+        let names = given.list("mcp.tools", settings::text)?;
+        Ok(Self {
+            platform,
+            sources: vec![SourceConfig::from_flags(given)?],
+            tools: ToolsConfig {
+                selected: names
+                    .iter()
+                    .flat_map(|names| names.split(','))
+                    .map(|name| name.trim().to_lowercase())
+                    .collect(),
+                read_only: given.switch("mcp.read-only")?,
+                admin: given.switch("dangerous.enable-tsdb-admin-tools")?,
+                client_logging: given.switch("mcp.enable-client-logging")? && platform == Platform::Stdio,
+            },
+            output: OutputConfig {
+                budget: given.get("mcp.max-response-bytes", settings::size)?,
+                raw: given.get("mcp.max-raw-bytes", settings::size)?,
+                truncation_limit: Some(given.get("prometheus.truncation-limit", |text| {
+                    settings::count(if text == "-1" { "0" } else { text })
+                })?)
+                .filter(|limit| *limit > 0),
+                toon: given.switch("mcp.enable-toon-output")?,
+            },
+            limits: Limits {
+                timeout: given.get("prometheus.timeout", settings::duration)?,
+                streamed_reply,
+                whole_reply: streamed_reply / 4,
+            },
+            web: WebConfig::read(given, platform)?,
+            allow_anonymous: given.switch("auth.allow-anonymous")?,
+            docs: DocsConfig {
+                index: given.optional("docs.index", str::parse)?,
+                auto_update: given.switch("docs.auto-update")?,
+                archive_url: given.get("docs.archive-url", |url| settings::http_url(url).map(|_| url.to_owned()))?,
+            },
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The HTTP front that the container, Lambda and the edge share: host and origin, inbound auth, routes, body limit.
+
+pub mod auth;
+mod batch;
+mod origin;
+mod pages;
+pub mod reply;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use reply::Response;
+
+use crate::mcp::{Caller, Server};
+
+pub const MAX_BODY_BYTES: usize = 4 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What the host knows of a request beyond its bytes. It travels in the request's extensions.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// It came to a listener that only this machine can reach.
+    pub loopback: bool,
+    /// When the platform will end the request, as time since the epoch.
+    pub deadline: Option<Duration>,
+}
+
+/// The parts of the service that differ between hosts.
+#[async_trait]
+pub trait Endpoints: Send + Sync {
+    /// Answers one JSON-RPC message.
+    async fn mcp(&self, parts: Parts, body: Bytes, caller: Caller) -> Response;
+
+    /// Our own metrics, where they can be scraped.
+    async fn metrics(&self) -> Option<Response> {
+        None
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+}
+
+pub struct Front {
+    pub server: Arc<Server>,
+    pub auth: auth::Inbound,
+    pub endpoints: Arc<dyn Endpoints>,
+}
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+impl Front {
+    pub async fn handle<B>(&self, request: Request<B>) -> Response
+    where
+        B: http_body::Body<Error: Into<BoxError>>,
+    {
+        let (parts, body) = request.into_parts();
+        // Probes come by address, with no credentials.
+        match parts.uri.path() {
+            "/-/healthy" => return reply::text(StatusCode::OK, "prometheus-mcp is healthy."),
+            "/-/ready" if self.endpoints.is_ready() => return reply::text(StatusCode::OK, "prometheus-mcp is ready."),
+            "/-/ready" => return reply::text(StatusCode::SERVICE_UNAVAILABLE, "prometheus-mcp is shutting down."),
+            _ => {}
+        }
+        let arrival = parts.extensions.get::<Arrival>().cloned().unwrap_or_default();
+        let cors = match origin::check(&self.server.config.web, &parts, arrival.loopback) {
+            Ok(cors) => cors,
+            Err(problem) => return reply::text(StatusCode::FORBIDDEN, problem),
+        };
+        let mut response = match &cors {
+            Some(_) if parts.method == Method::OPTIONS => origin::preflight(&parts),
+            _ => match self.auth.caller(&parts, &arrival).await {
+                Ok(caller) => self.route(parts, body, caller).await,
+                Err(denial) => denial.into_response(),
+            },
+        };
+        origin::add_cors(&mut response, cors);
+        response
+    }
+
+    async fn route<B>(&self, parts: Parts, body: B, caller: Caller) -> Response
+    where
+        B: http_body::Body<Error: Into<BoxError>>,
+    {
+        let path = parts.uri.path();
+        if matches!(path, "/mcp" | "/mcp/") {
+            return match parts.method {
+                Method::POST => self.post(parts, body, caller).await,
+                _ => reply::not_allowed("POST"),
+            };
+        }
+        let page = match path == self.server.config.web.telemetry_path {
+            true => self.endpoints.metrics().await,
+            false => pages::at(&self.server, path),
+        };
+        match page {
+            Some(page) if matches!(parts.method, Method::GET | Method::HEAD) => page,
+            Some(_) if path == "/" => reply::text(StatusCode::NOT_FOUND, "The MCP endpoint is /mcp."),
+            Some(_) => reply::not_allowed("GET, HEAD"),
+            None => reply::text(StatusCode::NOT_FOUND, "Not found. The MCP endpoint is /mcp."),
+        }
+    }
+
+    async fn post<B>(&self, mut parts: Parts, body: B, caller: Caller) -> Response
+    where
+        B: http_body::Body<Error: Into<BoxError>>,
+    {
+        let too_large =
+            || reply::text(StatusCode::PAYLOAD_TOO_LARGE, format!("A request may be {MAX_BODY_BYTES} bytes at most."));
+        if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+            return too_large();
+        }
+        let body = match self.server.clock.within(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+            Some(Ok(body)) => body.to_bytes(),
+            Some(Err(error)) if error.is::<LengthLimitError>() => return too_large(),
+            Some(Err(_)) => return reply::text(StatusCode::BAD_REQUEST, "The request's body was cut short."),
+            None => return reply::text(StatusCode::REQUEST_TIMEOUT, "The request's body took over 30 s to arrive."),
+        };
+        // Every answer is plain JSON, so there is nothing to negotiate.
+        parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        if body.trim_ascii_start().starts_with(b"[") {
+            return batch::answer(&*self.endpoints, parts, &body, caller).await;
+        }
+        self.endpoints.mcp(parts, body, caller).await
+    }
+}

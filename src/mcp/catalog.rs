@@ -1,0 +1,102 @@
+//! The tools that this server offers, given its settings and its back ends.
+
+use std::sync::OnceLock;
+
+use serde_json::{Value, json};
+
+use super::{Declaration, Effect, Group, schema};
+use crate::{analysis::names::nearest, config::Config, prometheus::backend::Api, tools};
+
+pub struct Catalog {
+    entries: Vec<Entry>,
+    /// Schemas are made when first asked for, which keeps them out of start-up.
+    listing: OnceLock<Vec<rmcp::model::Tool>>,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub tool: &'static Declaration,
+    input: OnceLock<Value>,
+}
+
+impl Catalog {
+    /// `may_change` is false where callers are strangers, who get no tool that changes anything.
+    pub fn new(config: &Config, may_change: bool) -> Self {
+        let selected = &config.tools.selected;
+        let known = || tools::ALL.iter().map(|tool| tool.spec.name).chain(["all", "core"]);
+        for name in selected.iter().filter(|name| known().all(|known| known != *name)) {
+            let hint =
+                nearest(name, known(), 1).pop().map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+            // The Go server also starts, so a list that names one of its newer tools still works here.
+            tracing::warn!("--mcp.tools: no tool is called {name:?}{hint}");
+        }
+        let offered = |tool: &&Declaration| {
+            let spec = &tool.spec;
+            let chosen = selected.iter().any(|name| name == "all" || name == spec.name);
+            let loaded = match spec.group {
+                Group::Core => true,
+                Group::Standard => chosen,
+                Group::Admin => chosen && config.tools.admin,
+            };
+            // On Thanos, `targets_metadata` falls back on metadata without targets.
+            let served = |api| {
+                config.sources.iter().any(|source| {
+                    source.backend.has(api) || api == Api::TargetsMetadata && source.backend.has(Api::Stores)
+                })
+            };
+            loaded
+                && spec.needs.is_none_or(served)
+                && (spec.effect == Effect::Reads || may_change && !config.tools.read_only)
+        };
+        Self { entries: tools::ALL.iter().filter(offered).map(Entry::new).collect(), listing: OnceLock::new() }
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.name == name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| entry.name.as_str())
+    }
+
+    pub fn listing(&self) -> &[rmcp::model::Tool] {
+        self.listing.get_or_init(|| {
+            let typed =
+                |entry: &Entry| serde_json::from_value(entry.describe()).expect("the snapshots cover every tool");
+            self.entries.iter().map(typed).collect()
+        })
+    }
+}
+
+impl Entry {
+    pub fn new(tool: &'static Declaration) -> Self {
+        Self { name: tool.spec.name.into(), tool, input: OnceLock::new() }
+    }
+
+    pub fn input_schema(&self) -> &Value {
+        self.input.get_or_init(self.tool.input)
+    }
+
+    /// The tool as `tools/list` gives it.
+    pub fn describe(&self) -> Value {
+        let spec = &self.tool.spec;
+        let (destructive, idempotent) = match spec.effect {
+            Effect::Reads => (false, true),
+            Effect::Changes { destructive, idempotent, .. } => (destructive, idempotent),
+        };
+        json!({
+            "name": self.name,
+            "title": spec.title,
+            "description": spec.description,
+            "inputSchema": schema::publish(self.input_schema().clone()),
+            "outputSchema": schema::publish(schema::with_common_output((self.tool.output)(), spec.raw)),
+            "annotations": {
+                "title": spec.title,
+                "readOnlyHint": spec.effect == Effect::Reads,
+                "destructiveHint": destructive,
+                "idempotentHint": idempotent,
+                "openWorldHint": spec.needs.is_some(),
+            },
+        })
+    }
+}

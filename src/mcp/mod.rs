@@ -1,0 +1,17 @@
+//! The core that every host shares: the catalog, the call pipeline and the resources.
+
+mod arguments;
+mod caller;
+pub mod catalog;
+mod context;
+mod pipeline;
+mod resources;
+mod schema;
+mod server;
+mod tool;
+
+pub use caller::Caller;
+pub use context::Context;
+pub use pipeline::Interrupt;
+pub use server::{Parts, Server};
+pub use tool::{Declaration, Effect, Group, Outcome, Spec, Tool, declare};

@@ -1,0 +1,46 @@
+//! The documentation as MCP resources.
+
+use rmcp::model::{
+    CacheScope, ErrorData, ListResourceTemplatesResult, ListResourcesResult, ReadResourceResult, Resource,
+    ResourceContents, ResourceTemplate,
+};
+
+use super::{Server, server::LIST_TTL_MS};
+use crate::{platform::Event, render::clip};
+
+const DOCS: &str = "prometheus://docs";
+const PAGE: &str = "prometheus://docs/{+file}";
+
+impl Server {
+    pub fn list_resources(&self) -> ListResourcesResult {
+        let docs =
+            Resource::new(DOCS, "docs").with_description("The documentation's file names").with_mime_type("text/plain");
+        ListResourcesResult::with_all_items(vec![docs]).with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public)
+    }
+
+    pub fn list_resource_templates(&self) -> ListResourceTemplatesResult {
+        let page = ResourceTemplate::new(PAGE, "docs_page").with_description("One whole page of the documentation");
+        let templates = ListResourceTemplatesResult::with_all_items(vec![page.with_mime_type("text/markdown")]);
+        templates.with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public)
+    }
+
+    pub fn read_resource(&self, uri: &str) -> Result<ReadResourceResult, ErrorData> {
+        let started = self.clock.since_epoch();
+        // The label is the template, never the URI, so that callers cannot add series to our metrics.
+        let (label, mime_type, text) = match uri.strip_prefix(DOCS) {
+            Some("" | "/") => (DOCS, "text/plain", Some(self.docs.file_names())),
+            Some(rest) => (PAGE, "text/markdown", rest.strip_prefix('/').and_then(|path| self.docs.page_at(path))),
+            None => ("unknown", "", None),
+        };
+        self.meter.record(Event::Resource { uri: label, took: self.clock.elapsed(started), failed: text.is_none() });
+        let missing = || {
+            let uri = clip(uri, 200);
+            ErrorData::resource_not_found(
+                format!("No resource {uri:?}; {DOCS} lists the pages."),
+                Some(serde_json::json!({"uri": uri})),
+            )
+        };
+        let contents = ResourceContents::text(text.ok_or_else(missing)?, uri).with_mime_type(mime_type);
+        Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public))
+    }
+}

@@ -1,0 +1,77 @@
+//! The server's parts, and what it says about itself.
+
+use std::sync::Arc;
+
+use rmcp::model::{CacheScope, Implementation, InitializeResult, ListToolsResult};
+use serde_json::json;
+
+use super::catalog::Catalog;
+use crate::{
+    config::{Config, ConfigError},
+    docs::Library,
+    platform::{Clock, Meter},
+    prometheus::client::Source,
+};
+
+/// How long a client may keep a list. They change only with a new deployment.
+pub(super) const LIST_TTL_MS: u64 = 300_000;
+
+/// What a host supplies.
+pub struct Parts {
+    pub clock: Arc<dyn Clock>,
+    pub meter: Arc<dyn Meter>,
+    /// One for each of the configuration's sources, in order.
+    pub sources: Vec<Source>,
+    pub docs: Arc<Library>,
+    /// Whether unchecked callers beyond this machine can reach the server.
+    pub open_to_strangers: bool,
+}
+
+pub struct Server {
+    pub(crate) config: Config,
+    pub(crate) catalog: Catalog,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) meter: Arc<dyn Meter>,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) docs: Arc<Library>,
+}
+
+impl Server {
+    pub fn new(config: Config, parts: Parts) -> Result<Self, ConfigError> {
+        let Parts { clock, meter, sources, docs, open_to_strangers } = parts;
+        let exposed = open_to_strangers && !config.allow_anonymous;
+        let lends = |source: &&Source| source.config.holds_credentials() || source.transport.holds_credentials();
+        if let Some(source) = sources.iter().find(lends).filter(|_| exposed) {
+            return Err(ConfigError::new(
+                "--auth.allow-anonymous",
+                format_args!(
+                    "this server holds credentials for {:?} and would lend them to anyone who can reach it. Listen on \
+                     loopback, check callers (--auth.mode, or basic auth in --web.config.file), or set this flag if \
+                     something in front checks them",
+                    source.config.name
+                ),
+            ));
+        }
+        Ok(Self { catalog: Catalog::new(&config, !exposed), config, clock, meter, sources, docs })
+    }
+
+    /// The answer to `initialize`, from which that to `server/discover` is made too.
+    pub fn info(&self) -> InitializeResult {
+        let mut capabilities = json!({"tools": {}, "resources": {}});
+        if self.config.tools.client_logging {
+            capabilities["logging"] = json!({});
+        }
+        InitializeResult::new(serde_json::from_value(capabilities).unwrap_or_default())
+            .with_server_info(Self::implementation())
+            .with_instructions(include_str!("instructions.md"))
+    }
+
+    pub fn implementation() -> Implementation {
+        Implementation::new("prometheus-mcp", env!("CARGO_PKG_VERSION"))
+    }
+
+    pub fn list_tools(&self) -> ListToolsResult {
+        let tools = ListToolsResult::with_all_items(self.catalog.listing().to_vec());
+        tools.with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public)
+    }
+}

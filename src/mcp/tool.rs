@@ -1,0 +1,106 @@
+//! What a tool declares. Its schemas, its place in the toolsets and its reference page follow from this.
+
+use futures::{FutureExt, future::BoxFuture};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Context, schema};
+use crate::{
+    prometheus::backend::Api,
+    recovery::Failure,
+    render::{Rendered, Reply},
+};
+
+pub type Outcome<T> = Result<Reply<T>, Failure>;
+
+/// A tool is the type of its arguments.
+pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const SPEC: Spec;
+    type Output: Serialize + JsonSchema;
+
+    fn run(self, cx: &Context) -> impl Future<Output = Outcome<Self::Output>> + Send;
+}
+
+#[derive(Clone, Copy)]
+pub struct Spec {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub description: &'static str,
+    pub effect: Effect,
+    pub group: Group,
+    /// The part of the API that it uses; none for a tool that stays in this process.
+    pub needs: Option<Api>,
+    /// The JSON type of `data` under `detail: "raw"`, for tools that have it.
+    pub raw: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Reads,
+    Changes {
+        destructive: bool,
+        idempotent: bool,
+        /// How to find out whether a call that got no answer took effect.
+        how_to_tell: &'static str,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    /// Always loaded.
+    Core,
+    Standard,
+    /// Only with `--dangerous.enable-tsdb-admin-tools`.
+    Admin,
+}
+
+impl Spec {
+    pub const fn local(name: &'static str, title: &'static str, description: &'static str) -> Self {
+        Self { name, title, description, effect: Effect::Reads, group: Group::Standard, needs: None, raw: None }
+    }
+
+    pub const fn new(name: &'static str, title: &'static str, needs: Api, description: &'static str) -> Self {
+        Self { needs: Some(needs), ..Self::local(name, title, description) }
+    }
+
+    pub const fn group(self, group: Group) -> Self {
+        Self { group, ..self }
+    }
+
+    pub const fn effect(self, effect: Effect) -> Self {
+        Self { effect, ..self }
+    }
+
+    pub const fn raw(self, json_type: &'static str) -> Self {
+        Self { raw: Some(json_type), ..self }
+    }
+}
+
+/// A tool with its types erased, for the catalog.
+pub struct Declaration {
+    pub spec: Spec,
+    pub(super) input: fn() -> Value,
+    pub(super) output: fn() -> Value,
+    pub(super) parse: fn(&Value) -> serde_json::Result<Box<dyn Job>>,
+}
+
+pub const fn declare<T: Tool>() -> Declaration {
+    Declaration {
+        spec: T::SPEC,
+        input: schema::of::<T>,
+        output: schema::of::<T::Output>,
+        parse: |arguments| Ok(Box::new(T::deserialize(arguments)?)),
+    }
+}
+
+/// A call whose arguments were read.
+pub(super) trait Job: Send {
+    fn start<'a>(self: Box<Self>, cx: &'a Context) -> BoxFuture<'a, Result<Rendered, Failure>>;
+}
+
+impl<T: Tool> Job for T {
+    fn start<'a>(self: Box<Self>, cx: &'a Context) -> BoxFuture<'a, Result<Rendered, Failure>> {
+        async move { self.run(cx).await.map(Reply::erase) }.boxed()
+    }
+}

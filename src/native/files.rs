@@ -1,0 +1,96 @@
+//! Reads configuration and secret files within a limit, and notices when they change.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+    time::SystemTime,
+};
+
+use serde::de::DeserializeOwned;
+
+use crate::redact::Secret;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub fn read(path: &Path) -> Result<String, String> {
+    let mut text = String::new();
+    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
+        Ok(size) if size as u64 > MAX_BYTES => Err(format!("{} is over the limit of 1 MiB", path.display())),
+        Ok(_) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(problem) => Err(format!("cannot read {}: {problem}", path.display())),
+    }
+}
+
+/// Editors and `echo` end a file with a line break, which is not part of the secret.
+pub fn read_secret(path: &Path) -> Result<Secret, String> {
+    read(path).map(|text| text.trim().to_owned().into())
+}
+
+pub fn parse_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
+    // An error's snippet of the file could hold a secret, so only its position is given.
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options::<Option<T>>(text, options)
+        .map(Option::unwrap_or_default)
+        .map_err(|problem| problem.to_string())
+}
+
+pub fn read_yaml<T: DeserializeOwned + Default>(path: &Path) -> Result<T, String> {
+    parse_yaml(&read(path)?).map_err(|problem| format!("{}: {problem}", path.display()))
+}
+
+/// A path from a configuration file, which is relative to that file's folder.
+pub fn beside(config: &Path, path: &Path) -> PathBuf {
+    expand_home(path).unwrap_or_else(|| config.parent().unwrap_or(Path::new("")).join(path))
+}
+
+/// The path with `~/` replaced, if it starts so. MCP clients start us without a shell to do that.
+pub fn expand_home(path: &Path) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(path.strip_prefix("~").ok()?))
+}
+
+type Stamp = (PathBuf, Option<(SystemTime, u64)>);
+type Load<T> = Box<dyn Fn() -> Result<(T, Vec<PathBuf>), String> + Send + Sync>;
+
+/// A value made from files, and made again when one of them changes.
+pub struct Watched<T> {
+    load: Load<T>,
+    current: Mutex<(Arc<T>, Vec<Stamp>)>,
+}
+
+fn stamp(path: PathBuf) -> Stamp {
+    let stamp = fs::metadata(&path).and_then(|file| Ok((file.modified()?, file.len()))).ok();
+    (path, stamp)
+}
+
+impl<T> Watched<T> {
+    /// `load` gives the value and the files that it read.
+    pub fn new(load: impl Fn() -> Result<(T, Vec<PathBuf>), String> + Send + Sync + 'static) -> Result<Self, String> {
+        let (value, paths) = load()?;
+        Ok(Self {
+            load: Box::new(load),
+            current: Mutex::new((Arc::new(value), paths.into_iter().map(stamp).collect())),
+        })
+    }
+
+    /// A change that does not load, such as a certificate renewed before its key, leaves the last good value in use.
+    pub fn get(&self) -> Arc<T> {
+        let (value, stamps) = &mut *self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let now: Vec<Stamp> = stamps.iter().map(|(path, _)| stamp(path.clone())).collect();
+        if now != *stamps {
+            *stamps = now;
+            match (self.load)() {
+                Ok((new, paths)) => {
+                    *value = Arc::new(new);
+                    stamps.retain(|(path, _)| paths.contains(path));
+                    let added: Vec<PathBuf> =
+                        paths.into_iter().filter(|path| stamps.iter().all(|(old, _)| old != path)).collect();
+                    stamps.extend(added.into_iter().map(stamp));
+                }
+                Err(problem) => tracing::warn!("keeping the last good settings: {problem}"),
+            }
+        }
+        Arc::clone(value)
+    }
+}

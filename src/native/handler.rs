@@ -1,0 +1,98 @@
+//! Connects rmcp to the core.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rmcp::{RoleServer, ServerHandler, model::*, service::RequestContext};
+use tokio_util::sync::CancellationToken;
+
+use crate::mcp::{Caller, Interrupt, Server};
+
+#[derive(Clone)]
+pub struct Handler {
+    server: Arc<Server>,
+    /// Cancelled when the time to finish calls in flight has run out.
+    give_up: CancellationToken,
+    #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
+    log_level: Arc<Mutex<Option<LoggingLevel>>>,
+}
+
+impl Handler {
+    pub fn new(server: Arc<Server>, give_up: CancellationToken) -> Self {
+        Self { server, give_up, log_level: Arc::default() }
+    }
+
+    #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
+    async fn log_to_client(&self, context: &RequestContext<RoleServer>, tool: &str, failed: bool) {
+        let level = if failed { LoggingLevel::Error } else { LoggingLevel::Info };
+        let wanted = context.meta.log_level().or(*self.log_level.lock().unwrap_or_else(PoisonError::into_inner));
+        if wanted.is_some_and(|wanted| level as u8 >= wanted as u8) && !context.ct.is_cancelled() {
+            let data = serde_json::json!({"msg": if failed { "tool call failed" } else { "tool call finished" }, "tool": tool});
+            _ = context
+                .peer
+                .notify_logging_message(LoggingMessageNotificationParam::new(level, data).with_logger("prometheus-mcp"))
+                .await;
+        }
+    }
+}
+
+type Answer<T> = Result<T, ErrorData>;
+type Page = Option<PaginatedRequestParams>;
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> InitializeResult {
+        self.server.info()
+    }
+
+    async fn list_tools(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
+        Ok(self.server.list_tools())
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        mut context: RequestContext<RoleServer>,
+    ) -> Answer<CallToolResponse> {
+        let parts = context.extensions.get_mut::<http::request::Parts>();
+        let caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
+        let interrupt = async {
+            tokio::select! {
+                () = context.ct.cancelled() => Interrupt::Cancelled,
+                () = self.give_up.cancelled() => Interrupt::ShuttingDown,
+            }
+        };
+        let result = self.server.call_tool(&call.name, call.arguments.unwrap_or_default(), &caller, interrupt).await?;
+        if self.server.config.tools.client_logging {
+            self.log_to_client(&context, &call.name, result.is_error == Some(true)).await;
+        }
+        Ok(result.into())
+    }
+
+    async fn list_resources(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListResourcesResult> {
+        Ok(self.server.list_resources())
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Page,
+        _: RequestContext<RoleServer>,
+    ) -> Answer<ListResourceTemplatesResult> {
+        Ok(self.server.list_resource_templates())
+    }
+
+    async fn read_resource(
+        &self,
+        read: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Answer<ReadResourceResponse> {
+        self.server.read_resource(&read.uri).map(Into::into)
+    }
+
+    #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
+    async fn set_level(&self, set: SetLevelRequestParams, _: RequestContext<RoleServer>) -> Answer<()> {
+        if !self.server.config.tools.client_logging {
+            return Err(ErrorData::method_not_found::<SetLevelRequestMethod>());
+        }
+        *self.log_level.lock().unwrap_or_else(PoisonError::into_inner) = Some(set.level);
+        Ok(())
+    }
+}

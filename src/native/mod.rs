@@ -1,0 +1,26 @@
+//! The host for everywhere but the edge: whatever needs tokio, files, sockets or a cloud SDK.
+
+mod basic_auth;
+mod clock;
+pub mod docs;
+mod files;
+mod handler;
+mod http_config;
+pub mod listener;
+pub mod logging;
+mod metrics;
+mod oauth2;
+mod service;
+pub mod stdio;
+mod tls;
+mod upstream;
+mod web_config;
+
+pub use service::{Service, start_lambda};
+
+/// The process's environment. A variable that is not UTF-8 cannot be one of ours.
+pub fn environment() -> std::collections::BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}

@@ -1,0 +1,166 @@
+//! Puts the server together from its settings, as one HTTP service.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{StatusCode, request::Parts};
+use http_body_util::{BodyExt, Full};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    basic_auth::BasicAuth,
+    clock::SystemClock,
+    files::Watched,
+    handler::Handler,
+    http_config::HttpConfig,
+    metrics::Metrics,
+    upstream::Upstream,
+    web_config::{self, WebFile},
+};
+use crate::{
+    config::{Config, ConfigError, Settings, SourceConfig},
+    http::{
+        Endpoints, Front, MAX_BODY_BYTES,
+        auth::Inbound,
+        reply::{self, Response},
+    },
+    mcp::{self, Caller, Server},
+    platform::Platform,
+    prometheus::client::Source,
+};
+
+/// The server as one stateless HTTP handler, with MCP at `/mcp`. Clones share everything.
+#[derive(Clone)]
+pub struct Service(pub(crate) Arc<Inner>);
+
+pub struct Inner {
+    pub front: Front,
+    pub handler: Handler,
+    pub web: Arc<Watched<WebFile>>,
+    pub metrics: Arc<Metrics>,
+    /// Fails the calls still in flight, so that each is answered before the process ends.
+    pub give_up: CancellationToken,
+}
+
+impl Service {
+    /// Reads the `PROMETHEUS_MCP_*` settings from these variables, such as `std::env::vars()`.
+    ///
+    /// The service is taken to be reachable by anyone: see `PROMETHEUS_MCP_AUTH_ALLOW_ANONYMOUS`.
+    pub async fn from_variables(variables: impl IntoIterator<Item = (String, String)>) -> Result<Self, ConfigError> {
+        let given = Settings::from_env(variables.into_iter().collect());
+        Self::new(&given, Config::read(&given, Platform::Container)?, true).await
+    }
+
+    /// Answers one request. Dropping the future cancels the call, and its request to Prometheus.
+    pub async fn handle<B>(&self, request: http::Request<B>) -> http::Response<Full<Bytes>>
+    where
+        B: http_body::Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
+    {
+        let mut response = self.0.front.handle(request).await;
+        response.headers_mut().extend(self.0.web.get().headers.clone());
+        response.map(Full::new)
+    }
+
+    /// `public` says whether other machines can send MCP requests.
+    pub(crate) async fn new(given: &Settings, config: Config, public: bool) -> Result<Self, ConfigError> {
+        for name in given.unknown_variables() {
+            tracing::warn!("the variable {name} names no setting, and is ignored");
+        }
+        let web = web_config::watch(config.web.config_file.clone())
+            .map_err(|problem| given.error("web.config.file", problem))?;
+        let (web, metrics, give_up) = (Arc::new(web), Arc::new(Metrics::new()), CancellationToken::new());
+        let checks_callers = !web.get().users.is_empty() || web.get().requires_client_certificate;
+        let auth = Inbound {
+            authenticator: config.web.config_file.is_some().then(|| Arc::new(BasicAuth::new(Arc::clone(&web))) as _),
+        };
+        let parts = mcp::Parts {
+            clock: Arc::new(SystemClock),
+            meter: metrics.clone(),
+            sources: config.sources.iter().map(|source| connect(source, &config)).collect::<Result<_, _>>()?,
+            docs: Arc::new(super::docs::library(&config.docs).map_err(|problem| given.error("docs.index", problem))?),
+            open_to_strangers: public && !checks_callers,
+        };
+        let server = Arc::new(Server::new(config, parts)?);
+        let handler = Handler::new(Arc::clone(&server), give_up.clone());
+        let endpoints = Arc::new(Native::new(handler.clone(), Arc::clone(&metrics), &server.config));
+        metrics.ready.set(1);
+        Ok(Self(Arc::new(Inner { front: Front { server, auth, endpoints }, handler, web, metrics, give_up })))
+    }
+
+    pub(crate) fn server(&self) -> &Arc<Server> {
+        &self.0.front.server
+    }
+}
+
+/// Starts logging and makes the service, from a Lambda function's environment.
+pub async fn start_lambda() -> Result<Service, ConfigError> {
+    let given = Settings::from_env(super::environment());
+    super::logging::start(&given)?;
+    Service::new(&given, Config::read(&given, Platform::Lambda)?, true).await
+}
+
+fn connect(source: &SourceConfig, config: &Config) -> Result<Source, ConfigError> {
+    let http = source.http_config.as_deref().map_or_else(|| Ok(HttpConfig::for_host(&source.url)), HttpConfig::read);
+    let upstream = http.and_then(|http| Upstream::new(http, config.limits.timeout));
+    let transport = Arc::new(upstream.map_err(|problem| ConfigError::new("--http.config", problem))?);
+    Ok(Source { config: source.clone(), transport })
+}
+
+struct Native {
+    /// Absent on stdio, where a port serves only metrics and pages.
+    mcp: Option<StreamableHttpService<Handler, NeverSessionManager>>,
+    metrics: Arc<Metrics>,
+    scrapes: Option<Semaphore>,
+}
+
+impl Native {
+    fn new(handler: Handler, metrics: Arc<Metrics>, config: &Config) -> Self {
+        // The front has checked the host and the origin, in a way that suits gateways too.
+        let stateless = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_max_request_body_bytes(MAX_BODY_BYTES)
+            .disable_allowed_hosts();
+        let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), stateless);
+        let most = if config.web.max_scrapes == 0 { Semaphore::MAX_PERMITS } else { config.web.max_scrapes };
+        Self {
+            mcp: (config.platform != Platform::Stdio).then_some(mcp),
+            metrics,
+            scrapes: (config.platform != Platform::Lambda).then(|| Semaphore::new(most)),
+        }
+    }
+}
+
+#[async_trait]
+impl Endpoints for Native {
+    async fn mcp(&self, mut parts: Parts, body: Bytes, caller: Caller) -> Response {
+        let Some(mcp) = &self.mcp else {
+            return reply::text(StatusCode::NOT_FOUND, "This server speaks MCP on stdio; see --mcp.transport.");
+        };
+        parts.extensions.insert(caller);
+        let (head, body) = mcp.handle(http::Request::from_parts(parts, Full::new(body))).await.into_parts();
+        let Ok(body) = body.collect().await;
+        Response::from_parts(head, body.to_bytes())
+    }
+
+    async fn metrics(&self) -> Option<Response> {
+        let Ok(_turn) = self.scrapes.as_ref()?.try_acquire() else {
+            return Some(reply::text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "Too many scrapes at once (--web.max-requests).",
+            ));
+        };
+        let metrics = Arc::clone(&self.metrics);
+        let body = tokio::task::spawn_blocking(move || metrics.encode()).await.ok()?;
+        Some(reply::typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", body))
+    }
+
+    fn is_ready(&self) -> bool {
+        self.metrics.ready.get() == 1
+    }
+}

@@ -1,0 +1,137 @@
+//! Outgoing HTTP through reqwest, with the server's own credentials.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderName, header};
+use reqwest::{NoProxy, Proxy, redirect::Policy};
+
+use super::{files::Watched, http_config::HttpConfig, oauth2, tls};
+use crate::{
+    config::source::secret_header,
+    platform::{Body, Fault, FaultKind, Transport},
+    prometheus::client::USER_AGENT,
+};
+
+/// Puts a credential that has to be fetched or computed on a request that has none.
+#[async_trait]
+pub trait Authorizer: Send + Sync {
+    async fn authorize(&self, request: &mut http::Request<Bytes>) -> Result<(), String>;
+}
+
+pub struct Upstream {
+    client: Watched<reqwest::Client>,
+    config: Arc<HttpConfig>,
+    authorizer: Option<Arc<dyn Authorizer>>,
+}
+
+impl Upstream {
+    /// `timeout` is the deadline of a call. Connecting gets half, so that a request that never left is known as such.
+    pub fn new(config: HttpConfig, timeout: Duration) -> Result<Self, String> {
+        config.check()?;
+        let config = Arc::new(config);
+        let authorizer = oauth2::ClientCredentials::new(&config, timeout)?.map(|oauth2| Arc::new(oauth2) as _);
+        let (settings, connect) = (Arc::clone(&config), (timeout / 2).min(Duration::from_secs(10)));
+        Ok(Self {
+            client: Watched::new(move || Ok((client(&settings, connect)?, settings.tls_files())))?,
+            config,
+            authorizer,
+        })
+    }
+}
+
+#[async_trait]
+impl Transport for Upstream {
+    async fn send(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Body>, Fault> {
+        let unavailable = |problem| Fault::new(FaultKind::Credentials, problem);
+        request.headers_mut().extend(self.config.headers().map_err(unavailable)?);
+        if !request.headers().contains_key(header::AUTHORIZATION) {
+            let own = self.config.authorization().map_err(unavailable)?;
+            request.headers_mut().extend(own.map(|own| (header::AUTHORIZATION, own)));
+            if let Some(authorizer) = &self.authorizer {
+                authorizer.authorize(&mut request).await.map_err(unavailable)?;
+            }
+        }
+        let mut reply = self.client.get().execute(request.try_into().map_err(fault)?).await.map_err(fault)?;
+        let (mut head, ()) = http::Response::new(()).into_parts();
+        (head.status, head.headers) = (reply.status(), std::mem::take(reply.headers_mut()));
+        Ok(http::Response::from_parts(head, reply.bytes_stream().map_err(fault).boxed()))
+    }
+
+    fn holds_credentials(&self) -> bool {
+        self.authorizer.is_some() || self.config.holds_credentials()
+    }
+}
+
+pub fn client(config: &HttpConfig, connect_timeout: Duration) -> Result<reqwest::Client, String> {
+    builder(config, connect_timeout)?.build().map_err(|problem| problem.to_string())
+}
+
+pub fn builder(config: &HttpConfig, connect_timeout: Duration) -> Result<reqwest::ClientBuilder, String> {
+    let follow = config.follow_redirects.unwrap_or(true);
+    let redirects = Policy::custom(move |attempt| {
+        let same_origin = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        if follow && same_origin && attempt.previous().len() <= 5 { attempt.follow() } else { attempt.stop() }
+    });
+    let builder = reqwest::Client::builder()
+        .tls_backend_preconfigured(tls::client(config).map_err(|problem| format!("tls_config: {problem}"))?)
+        .dns_resolver(Resolver)
+        .user_agent(USER_AGENT)
+        .redirect(redirects)
+        .referer(false)
+        .connect_timeout(connect_timeout);
+    Ok(match config.proxy_url.as_ref().filter(|url| !url.is_empty()) {
+        Some(_) if config.proxy_from_environment => {
+            return Err("set proxy_url or proxy_from_environment, not both".into());
+        }
+        Some(url) => {
+            let mut headers = HeaderMap::new();
+            for (name, value) in
+                config.proxy_connect_header.iter().flat_map(|(name, all)| all.iter().map(move |one| (name, one)))
+            {
+                let name = HeaderName::try_from(name).map_err(|problem| format!("proxy_connect_header: {problem}"))?;
+                headers
+                    .append(name, secret_header(value).map_err(|problem| format!("proxy_connect_header {problem}"))?);
+            }
+            let proxy = Proxy::all(url).map_err(|_| "proxy_url is not an http, https or socks5 URL")?;
+            builder.proxy(proxy.headers(headers).no_proxy(config.no_proxy.as_deref().and_then(NoProxy::from_string)))
+        }
+        None if config.proxy_from_environment => builder,
+        None => builder.no_proxy(),
+    })
+}
+
+/// The system's resolver, with an error type by which its failures can be told from others.
+struct Resolver;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the name does not resolve: {0}")]
+struct Unresolved(std::io::Error);
+
+impl reqwest::dns::Resolve for Resolver {
+    fn resolve(&self, name: reqwest::dns::Name) -> reqwest::dns::Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await.map_err(Unresolved)?;
+            Ok(Box::new(found) as reqwest::dns::Addrs)
+        })
+    }
+}
+
+pub fn fault(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    // An I/O error hides the error that it wraps from `source`.
+    fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+        let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+        wrapped.map(|wrapped| wrapped as _).or_else(|| (*error).source())
+    }
+    let causes: Vec<_> = std::iter::successors(Some(&error as &(dyn Error + 'static)), cause).collect();
+    let kind = match () {
+        () if causes.iter().any(|cause| cause.is::<Unresolved>()) => FaultKind::Dns,
+        () if causes.iter().any(|cause| cause.is::<rustls::Error>()) => FaultKind::Tls,
+        () if error.is_connect() || error.is_builder() => FaultKind::Connect,
+        () => FaultKind::Broken,
+    };
+    Fault::new(kind, causes[causes.len() - 1])
+}

@@ -1,0 +1,123 @@
+//! What a host hands to the core, which itself spawns no task, opens no file and reads no clock.
+
+use std::{pin::pin, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{
+    StreamExt,
+    future::{BoxFuture, Either, select},
+    stream::BoxStream,
+};
+
+use crate::prometheus::time::Time;
+
+/// Where the program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    Stdio,
+    Container,
+    CloudRun,
+    Lambda,
+    Edge,
+}
+
+impl Platform {
+    /// The largest reply, once encoded as a JSON string, that the platform will carry.
+    pub(crate) fn reply_limit(self) -> Option<usize> {
+        match self {
+            Self::Lambda => Some(6_000_000),
+            Self::CloudRun => Some(32_000_000),
+            Self::Stdio | Self::Container | Self::Edge => None,
+        }
+    }
+}
+
+pub trait Clock: Send + Sync {
+    /// Time since the epoch.
+    fn since_epoch(&self) -> Duration;
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
+}
+
+impl dyn Clock + '_ {
+    pub(crate) fn now(&self) -> Time {
+        Time(self.since_epoch().as_millis() as i64)
+    }
+
+    pub(crate) fn elapsed(&self, since: Duration) -> Duration {
+        self.since_epoch().saturating_sub(since)
+    }
+
+    /// The future's output, unless it takes longer than `limit`.
+    pub(crate) async fn within<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+        match select(pin!(future), self.sleep(limit)).await {
+            Either::Left((output, _)) => Some(output),
+            Either::Right(_) => None,
+        }
+    }
+}
+
+/// Sends HTTP requests to one upstream. It adds the server's own credentials to a request that has no
+/// `Authorization`, and follows no redirect to another origin.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, Fault>;
+
+    /// Whether it has credentials to add.
+    fn holds_credentials(&self) -> bool {
+        false
+    }
+}
+
+pub type Body = BoxStream<'static, Result<Bytes, Fault>>;
+
+/// Reads a body to its end, or to the first chunk that takes it past `limit` bytes.
+pub(crate) async fn read_up_to(mut body: Body, limit: usize) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(chunk) = body.next().await
+    {
+        bytes.extend_from_slice(&chunk?);
+    }
+    Ok(bytes)
+}
+
+/// Why a request got no complete HTTP reply.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub detail: String,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, detail: impl ToString) -> Self {
+        Self { kind, detail: detail.to_string() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    Dns,
+    Connect,
+    Tls,
+    /// The server's own credentials could not be read or obtained.
+    Credentials,
+    /// The connection ended after the request may have left.
+    Broken,
+}
+
+/// Counts what happens, for the host to publish.
+pub trait Meter: Send + Sync {
+    fn record(&self, event: Event<'_>);
+}
+
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    Tool { name: &'a str, took: Duration, failed: bool },
+    Api { path: &'a str, took: Duration, failed: bool },
+    Resource { uri: &'a str, took: Duration, failed: bool },
+    DocsUpdated { at: Duration },
+    DocsUpdateFailed,
+}

@@ -1,0 +1,9 @@
+//! The Prometheus HTTP API, as its several implementations serve it.
+
+pub mod backend;
+pub mod client;
+pub mod model;
+pub mod quote;
+pub mod request;
+mod split;
+pub mod time;

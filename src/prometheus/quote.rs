@@ -1,0 +1,45 @@
+//! Writes names and values into PromQL and URLs so that they stay text.
+
+use std::{borrow::Cow, fmt::Write};
+
+pub fn is_plain_label(name: &str) -> bool {
+    !name.contains(':') && is_plain_metric(name)
+}
+
+pub fn is_plain_metric(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == ':')
+}
+
+/// A PromQL string literal. Every escape that JSON writes means the same in PromQL.
+pub fn string(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// A label name as it stands in `label/NAME/values`: Prometheus's value-encoding escape, if it needs one.
+pub fn label_in_path(name: &str) -> Cow<'_, str> {
+    if is_plain_label(name) {
+        return name.into();
+    }
+    let mut escaped = String::from("U__");
+    for (at, c) in name.chars().enumerate() {
+        match c {
+            '_' => escaped.push_str("__"),
+            c if c.is_ascii_alphabetic() || (c.is_ascii_digit() && at > 0) => escaped.push(c),
+            c => _ = write!(escaped, "_{:x}_", c as u32),
+        }
+    }
+    escaped.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_label_names_that_a_path_cannot_hold() {
+        assert_eq!(label_in_path("job_name"), "job_name");
+        assert_eq!(label_in_path("http.status_code"), "U__http_2e_status__code");
+        assert_eq!(label_in_path("../é"), "U___2e__2e__2f__e9_");
+    }
+}

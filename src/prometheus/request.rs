@@ -1,0 +1,101 @@
+//! What to ask of the API, before it becomes an HTTP request.
+
+use std::borrow::Cow;
+
+use super::{
+    quote,
+    time::{Grid, Time},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    /// A read that the API also takes by POST, which is used when the URL would be long.
+    Search,
+    /// A change, which is never retried.
+    Write,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub verb: Verb,
+    pub path: Cow<'static, str>,
+    /// The path without anything that a caller chose, for metrics.
+    pub route: &'static str,
+    pub params: Vec<(&'static str, String)>,
+}
+
+/// Which series, and over what time, the metadata endpoints look at. A bound that is absent is not sent.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub matches: Vec<String>,
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+}
+
+impl Request {
+    fn new(verb: Verb, route: &'static str) -> Self {
+        Self { verb, path: route.into(), route, params: Vec::new() }
+    }
+
+    pub fn get(route: &'static str) -> Self {
+        Self::new(Verb::Get, route)
+    }
+
+    pub fn write(route: &'static str) -> Self {
+        Self::new(Verb::Write, route)
+    }
+
+    pub fn instant(query: &str, time: Time) -> Self {
+        Self::new(Verb::Search, "/api/v1/query").with("query", query).with("time", time.param())
+    }
+
+    pub fn range(query: &str, grid: Grid) -> Self {
+        let request = Self::new(Verb::Search, "/api/v1/query_range").with("query", query);
+        request.between(Some(grid.start), Some(grid.end)).with("step", grid.step.param())
+    }
+
+    pub fn exemplars(query: &str, start: Time, end: Time) -> Self {
+        Self::new(Verb::Search, "/api/v1/query_exemplars").with("query", query).between(Some(start), Some(end))
+    }
+
+    pub fn series(scope: &Scope) -> Self {
+        Self::new(Verb::Search, "/api/v1/series").scoped(scope)
+    }
+
+    pub fn label_names(scope: &Scope) -> Self {
+        Self::new(Verb::Search, "/api/v1/labels").scoped(scope)
+    }
+
+    pub fn label_values(label: &str, scope: &Scope) -> Self {
+        let path = format!("/api/v1/label/{}/values", quote::label_in_path(label)).into();
+        Self { path, ..Self::get("/api/v1/label/:name/values") }.scoped(scope)
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.params.push((name, value.into()));
+        self
+    }
+
+    pub fn maybe(self, name: &'static str, value: Option<impl Into<String>>) -> Self {
+        value.into_iter().fold(self, |request, value| request.with(name, value))
+    }
+
+    pub fn scoped(self, scope: &Scope) -> Self {
+        let request = scope.matches.iter().fold(self, |request, selector| request.with("match[]", selector));
+        request.between(scope.start, scope.end)
+    }
+
+    fn between(self, start: Option<Time>, end: Option<Time>) -> Self {
+        self.maybe("start", start.map(Time::param)).maybe("end", end.map(Time::param))
+    }
+
+    pub fn param(&self, name: &str) -> Option<&str> {
+        self.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether the back end evaluates PromQL for it.
+    pub fn evaluates(&self) -> bool {
+        matches!(self.route, "/api/v1/query" | "/api/v1/query_range")
+    }
+}

@@ -1,0 +1,129 @@
+//! Lifts the elements of one long array out of a JSON reply as its bytes arrive, so that it is never held whole.
+
+/// The array whose objects are lifted out.
+#[derive(Clone, Copy)]
+pub enum List {
+    /// `data.result`, the series of a query.
+    Result,
+    /// `data` itself.
+    Data,
+}
+
+/// Finds where elements start and end; serde checks and decodes them. All other bytes collect in the envelope.
+pub struct Splitter {
+    list: List,
+    envelope: Vec<u8>,
+    /// The start of an element that an earlier chunk left unfinished.
+    partial: Vec<u8>,
+    depth: usize,
+    in_list: bool,
+    in_element: bool,
+    lifted: bool,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Splitter {
+    pub fn new(list: List) -> Self {
+        let (envelope, partial) = Default::default();
+        let [in_list, in_element, lifted, in_string, escaped] = [false; 5];
+        Self { list, envelope, partial, depth: 0, in_list, in_element, lifted, in_string, escaped }
+    }
+
+    /// Bytes held back so far.
+    pub fn held(&self) -> usize {
+        self.envelope.len() + self.partial.len()
+    }
+
+    /// The reply without the elements that were lifted out.
+    pub fn into_envelope(self) -> Vec<u8> {
+        self.envelope
+    }
+
+    pub fn feed<E>(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        let (key, list_depth): (&[u8], usize) = match self.list {
+            List::Result => (b"\"result\"", 3),
+            List::Data => (b"\"data\"", 2),
+        };
+        let mut start = 0;
+        for (at, &byte) in chunk.iter().enumerate() {
+            if self.in_string {
+                self.in_string = self.escaped || byte != b'"';
+                self.escaped = !self.escaped && byte == b'\\';
+            } else {
+                match byte {
+                    b'"' => self.in_string = true,
+                    b'{' | b'[' => {
+                        self.depth += 1;
+                        if self.in_list && self.depth == list_depth + 1 && byte == b'{' {
+                            (self.in_element, self.lifted, start) = (true, true, at);
+                        } else if self.depth == list_depth && byte == b'[' {
+                            let before = self.envelope.trim_ascii_end().strip_suffix(b":");
+                            self.in_list = before.is_some_and(|before| before.trim_ascii_end().ends_with(key));
+                        }
+                    }
+                    b'}' | b']' => {
+                        self.depth = self.depth.saturating_sub(1);
+                        self.in_list &= self.depth >= list_depth;
+                        if self.in_element && self.depth == list_depth {
+                            self.in_element = false;
+                            self.finish_element(&chunk[start..=at], &mut each)?;
+                            continue;
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            if !(self.in_element || self.in_list && self.lifted && (byte == b',' || byte.is_ascii_whitespace())) {
+                self.envelope.push(byte);
+            }
+        }
+        if self.in_element {
+            self.partial.extend_from_slice(&chunk[start..]);
+        }
+        Ok(())
+    }
+
+    fn finish_element<E>(&mut self, end: &[u8], each: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        if self.partial.is_empty() {
+            return each(end);
+        }
+        self.partial.extend_from_slice(end);
+        let outcome = each(&self.partial);
+        self.partial.clear();
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn split(list: List, text: &str, chunk: usize) -> (Vec<Value>, Value) {
+        let (mut splitter, mut elements) = (Splitter::new(list), Vec::new());
+        for chunk in text.as_bytes().chunks(chunk) {
+            splitter.feed(chunk, |bytes| serde_json::from_slice(bytes).map(|value| elements.push(value))).unwrap();
+        }
+        (elements, serde_json::from_slice(&splitter.into_envelope()).unwrap())
+    }
+
+    #[test]
+    fn lifts_the_same_elements_wherever_chunks_end() {
+        let elements = json!([{"metric": {"a": "}]\"\\", "result": "é"}, "values": [[1, "2"]]}, {"result": [{}]}]);
+        let reply = |result: &Value| json!({"data": {"result": result, "other": [{"a": 1}]}, "warnings": ["[{,"]});
+        for text in [reply(&elements).to_string(), format!("{:#}", reply(&elements))] {
+            for chunk in 1..text.len() {
+                let (found, envelope) = split(List::Result, &text, chunk);
+                assert_eq!((json!(found), envelope), (elements.clone(), reply(&json!([]))));
+            }
+        }
+    }
+
+    #[test]
+    fn leaves_a_scalar_in_the_envelope() {
+        let reply = json!({"data": {"resultType": "scalar", "result": [1.5, "2"]}});
+        assert_eq!(split(List::Result, &reply.to_string(), 7), (vec![], reply));
+    }
+}

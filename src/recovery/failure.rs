@@ -1,0 +1,70 @@
+//! Every way in which one of our own calls fails, as typed facts.
+
+use std::time::Duration;
+
+use super::model::Code;
+use crate::{platform::FaultKind, prometheus::request::Request};
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The arguments cannot be used as they are.
+    Argument {
+        code: Code,
+        message: String,
+    },
+    /// They name something that does not exist. `next` says how to find what does.
+    NotFound {
+        message: String,
+        next: String,
+    },
+    /// An HTTP reply that is not the API's success.
+    Refused(Box<Refusal>),
+    /// No complete HTTP reply.
+    Network {
+        kind: FaultKind,
+        detail: String,
+        origin: String,
+    },
+    Timeout(Duration),
+    /// The upstream's reply, or ours, is over a limit.
+    TooLarge {
+        limit: usize,
+        setting: &'static str,
+    },
+    Cancelled,
+    ShuttingDown,
+    Internal(String),
+}
+
+impl Failure {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Argument { code: Code::SchemaContractViolation, message: message.into() }
+    }
+
+    pub fn too_long(message: impl Into<String>) -> Self {
+        Self::Argument { code: Code::InputTooLarge, message: message.into() }
+    }
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: u16,
+    /// The API's `errorType`, which only the back end itself sends.
+    pub error_type: Option<String>,
+    /// The sender's own words, masked and bounded.
+    pub message: String,
+    pub is_html: bool,
+    pub retry_after: Option<Duration>,
+    pub location: Option<String>,
+    pub request: Request,
+    pub backend: &'static str,
+    pub credential: Credential,
+}
+
+/// Whose credential a request carried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credential {
+    None,
+    Callers,
+    Own,
+}

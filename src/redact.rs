@@ -1,0 +1,147 @@
+//! Keeps secrets out of results, logs and traces.
+
+use std::{
+    borrow::Cow,
+    collections::VecDeque,
+    fmt,
+    sync::{LazyLock, PoisonError, RwLock},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use regex::Regex;
+use serde_json::Value;
+
+const MASK: &str = "***";
+
+/// The secrets that this process was given, newest last. Rotation adds to them, so the oldest are forgotten.
+static KNOWN: RwLock<VecDeque<String>> = RwLock::new(VecDeque::new());
+const MAX_KNOWN: usize = 512;
+
+/// A configured secret. Making one teaches [`mask`] its text.
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[serde(from = "String")]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+        for form in forms(&text) {
+            known.retain(|old| *old != form);
+            if known.len() == MAX_KNOWN {
+                known.pop_front();
+            }
+            known.push_back(form);
+        }
+        Self(text)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+/// The ways in which another server may echo a secret: whole, without its scheme, or as a decoded basic password.
+fn forms(secret: &str) -> impl Iterator<Item = String> {
+    let token = secret.split_once(' ').filter(|(_, token)| !token.contains(' ')).map(|(_, token)| token);
+    let decoded = token.and_then(|token| String::from_utf8(STANDARD.decode(token).ok()?).ok());
+    let password = decoded.and_then(|pair| Some(pair.split_once(':')?.1.to_owned()));
+    // Masking something shorter would garble ordinary words, and so give the secret away.
+    [Some(secret.to_owned()), token.map(str::to_owned), password].into_iter().flatten().filter(|form| form.len() >= 4)
+}
+
+/// A URL's user and password. Group 1 of each pattern is kept.
+const USERINFO: &str = r#"(://)[^/\s"'?#]+@"#;
+
+/// Secrets that their shape or their label gives away. A long name alone is not one: metrics have those.
+const SHAPES: [&str; 5] = [
+    r"(?i-u)(\b(?:bearer|basic) +)[a-z0-9._~+/-]*(?:[0-9=][a-z0-9._~+/=-]{6,}|[a-z0-9._~+/-]{6,}[0-9=][a-z0-9._~+/=-]*|[a-z]{20,})",
+    r#"((?i-u:password|passwd|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|signature|credentials?|cookie|authorization)(?:\\?["'])?(?: ?= ?|: ?\\?["']|: )(?:\\?["'])?)(?:(?i-u:bearer|basic|token) )?[^ \t\r\n"'&,;\\]{4,}"#,
+    r"(?-u)(\b)eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*",
+    r"(?-u)(\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|gl(?:sa|c)_[\w=+/-]{20,}|xox[abeprs]-[\w-]{10,}|sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{10,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|npm_[A-Za-z0-9]{30,})",
+    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+];
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the patterns are constants, which the tests compile")
+}
+
+/// Masks the credentials in any URL in the text.
+pub fn mask_urls(text: &str) -> Cow<'_, str> {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| compile(USERINFO));
+    if text.contains('@') { PATTERN.replace_all(text, "$1***@") } else { Cow::Borrowed(text) }
+}
+
+/// Masks this process's own secrets and the credentials in URLs. This much is cheap enough for start-up.
+pub fn mask_known(text: &str) -> String {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let mut present: Vec<&String> = known.iter().filter(|secret| text.contains(*secret)).collect();
+    // Longest first, or a secret that holds another would be left in pieces.
+    present.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    present.into_iter().fold(mask_urls(text).into_owned(), |text, secret| text.replace(secret, MASK))
+}
+
+/// Masks every secret that we know or can recognise, in text that someone else wrote.
+pub fn mask(text: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| SHAPES.map(compile));
+    PATTERNS.iter().fold(mask_known(text), |text, pattern| pattern.replace_all(&text, "${1}***").into_owned())
+}
+
+/// Like [`mask`], and masks these secrets of one request too.
+pub fn mask_with<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    mask(&secrets.into_iter().flat_map(forms).fold(text.to_owned(), |text, secret| text.replace(&secret, MASK)))
+}
+
+/// Rewrites every string in a value.
+pub fn map_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| map_strings(item, rewrite)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| map_strings(field, rewrite)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_secrets_by_shape_and_label() {
+        for (text, masked) in [
+            ("GET https://ann:p@ss@host/x failed", "GET https://***@host/x failed"),
+            ("got Bearer abc123def456 here", "got Bearer *** here"),
+            (r#"{"password": "hunter22", "a": 1}"#, r#"{"password": "***", "a": 1}"#),
+            ("/x?api_key=abcdefg&y=1", "/x?api_key=***&y=1"),
+            ("Authorization: Token abcdefgh", "Authorization: ***"),
+            ("key AKIAABCDEFGHIJKLMNOP denied", "key *** denied"),
+        ] {
+            assert_eq!(mask(text), masked);
+        }
+    }
+
+    #[test]
+    fn leaves_metric_names_and_prose_alone() {
+        for text in [
+            "unknown function in apiserver_admission_controller_admission_duration_seconds_bucket",
+            "basic authentication is required",
+            r#"up{instance="https://shop.example"} @ 1700000000"#,
+            "apiserver_token_requests_total:rate5m",
+        ] {
+            assert_eq!(mask(text), text);
+        }
+    }
+
+    #[test]
+    fn masks_a_basic_credential_however_it_is_echoed() {
+        let header = format!("Basic {}", STANDARD.encode("ann:open sesame"));
+        assert_eq!(mask_with("no such login: open sesame", [header.as_str()]), "no such login: ***");
+    }
+}

@@ -1,0 +1,96 @@
+//! Which labels a stream of series shares, and how the others vary, in bounded memory.
+
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet, fast::FixedState};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::clip;
+use crate::prometheus::model::Labels;
+
+const MAX_LABELS: usize = 1000;
+/// Distinct values remembered over all labels, at nine bytes or so each.
+const MAX_VALUES: usize = 1_000_000;
+const EXAMPLES: usize = 3;
+
+#[derive(Default)]
+pub struct Census {
+    series: usize,
+    values: usize,
+    labels: HashMap<String, Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    series: usize,
+    hashes: HashSet<u64>,
+    examples: Vec<String>,
+    overflowed: bool,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Variation {
+    pub label: String,
+    /// Distinct values
+    pub values: usize,
+    /// Counting stopped here
+    pub at_least: Option<bool>,
+    pub examples: Vec<String>,
+}
+
+impl Census {
+    pub fn add<'a>(&mut self, labels: impl Iterator<Item = (&'a str, &'a str)>) {
+        self.series += 1;
+        for (name, value) in labels {
+            let has_room = self.labels.len() < MAX_LABELS;
+            let tally = match self.labels.get_mut(name) {
+                Some(tally) => tally,
+                None if has_room => self.labels.entry(name.to_owned()).or_default(),
+                None => continue,
+            };
+            tally.series += 1;
+            let hash = FixedState::default().hash_one(value);
+            if self.values >= MAX_VALUES {
+                tally.overflowed |= !tally.hashes.contains(&hash);
+            } else if tally.hashes.insert(hash) {
+                self.values += 1;
+                if tally.examples.len() < EXAMPLES {
+                    tally.examples.push(value.to_owned());
+                }
+            }
+        }
+    }
+
+    pub fn series(&self) -> usize {
+        self.series
+    }
+
+    fn is_common(&self, tally: &Tally) -> bool {
+        tally.series == self.series && tally.hashes.len() == 1 && !tally.overflowed
+    }
+
+    /// The labels that all series have with one value. A lone series keeps its own labels, so it has none.
+    pub fn common(&self) -> Labels {
+        let common = self.labels.iter().filter(|(_, tally)| self.series > 1 && self.is_common(tally));
+        common.map(|(name, tally)| (name.clone(), tally.examples[0].clone())).collect()
+    }
+
+    /// The labels that vary, those with the most values first.
+    pub fn varying(&self, most: usize) -> Vec<Variation> {
+        let mut varying: Vec<_> = self.labels.iter().filter(|(_, tally)| !self.is_common(tally)).collect();
+        varying.sort_unstable_by(|a, b| b.1.hashes.len().cmp(&a.1.hashes.len()).then(a.0.cmp(b.0)));
+        let describe = |(name, tally): (&String, &Tally)| Variation {
+            label: name.clone(),
+            values: tally.hashes.len(),
+            at_least: tally.overflowed.then_some(true),
+            examples: tally.examples.iter().map(|example| clip(example, 60).into()).collect(),
+        };
+        varying.into_iter().take(most).map(describe).collect()
+    }
+}
+
+/// A series' labels, less those that are stated once for all.
+pub fn own_labels(labels: &Labels, common: &Labels) -> Labels {
+    labels.iter().filter(|(name, _)| !common.contains_key(*name)).map(|(n, v)| (n.clone(), v.clone())).collect()
+}

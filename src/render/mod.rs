@@ -1,0 +1,18 @@
+//! Results, fitted to a budget.
+
+mod budget;
+pub mod census;
+pub mod list;
+pub mod matrix;
+mod notices;
+mod number;
+mod profile;
+mod reply;
+pub mod result;
+mod top;
+pub mod vector;
+
+pub use budget::{Budget, Room, clip, size_as_string};
+pub use notices::Notices;
+pub use number::{Num, round};
+pub use reply::{Rendered, Reply};

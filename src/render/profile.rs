@@ -1,0 +1,69 @@
+//! One pass over a series' samples, for the figures that a summary ranks and shows.
+
+use crate::prometheus::{model::Sample, time::Time};
+
+/// Figures over the finite samples. Without any, they are NaN.
+pub struct Profile {
+    pub min: f64,
+    pub max: f64,
+    pub mean: f64,
+    pub max_at: Option<Time>,
+    pub changed_at: Option<Time>,
+    pub not_finite: usize,
+    /// The largest move between two samples over the mean move: 1 for a ramp, about 4 for noise, more for a jump.
+    sharpness: f64,
+    /// How far the last tenth of the samples is from the first, from 0 to 1.
+    shift: f64,
+}
+
+impl Profile {
+    pub fn of(samples: &[Sample]) -> Self {
+        let finite = || samples.iter().filter(|sample| sample.value.is_finite());
+        let (mut min, mut max, mut sum, mut count) = (f64::NAN, f64::NAN, 0.0, 0usize);
+        let (mut moved, mut largest, mut previous) = (0.0, 0.0, f64::NAN);
+        let (mut max_at, mut changed_at) = (None, None);
+        for &Sample { time, value } in finite() {
+            if count == 0 || value > max {
+                (max, max_at) = (value, Some(time));
+            }
+            min = min.min(value);
+            let step = if count == 0 { 0.0 } else { (value - previous).abs() };
+            if step > largest {
+                (largest, changed_at) = (step, Some(time));
+            }
+            (moved, sum, count, previous) = (moved + step, sum + value, count + 1, value);
+        }
+        let tenth = count.div_ceil(10);
+        let head: f64 = finite().take(tenth).map(|sample| sample.value).sum();
+        let tail: f64 = finite().rev().take(tenth).map(|sample| sample.value).sum();
+        Self {
+            min,
+            max,
+            mean: sum / count as f64,
+            max_at,
+            changed_at,
+            not_finite: samples.len() - count,
+            sharpness: largest * (count as f64 - 1.0) / moved,
+            shift: (tail - head).abs() / (tail.abs() + head.abs()),
+        }
+    }
+
+    pub fn size(&self) -> f64 {
+        self.max.abs().max(self.min.abs())
+    }
+
+    /// How suddenly the series moved, discounted if the move is small beside its size. NaN if it never moved.
+    pub fn jump(&self) -> f64 {
+        self.sharpness * ((self.max - self.min) / self.size()).sqrt()
+    }
+
+    /// The distance between its extremes; NaN if there is none.
+    pub fn swing(&self) -> f64 {
+        if self.max > self.min { self.max - self.min } else { f64::NAN }
+    }
+
+    /// NaN unless it ends at least a tenth away from where it began.
+    pub fn shift(&self) -> f64 {
+        if self.shift > 0.05 { self.shift } else { f64::NAN }
+    }
+}

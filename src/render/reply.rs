@@ -1,0 +1,95 @@
+//! What a tool returns, and the last step that makes it an MCP result within the budget.
+
+use std::marker::PhantomData;
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Notices, budget};
+use crate::{config::OutputConfig, recovery::Failure};
+
+/// A tool's result. `T` is the type that its output schema describes.
+pub struct Reply<T>(Rendered, PhantomData<fn() -> T>);
+
+pub struct Rendered {
+    value: Value,
+    /// Text for the model, where that is not the value itself.
+    text: Option<String>,
+    /// The raw limit applies instead of the budget, and nothing may be cut.
+    lifted: bool,
+}
+
+impl<T: Serialize> Reply<T> {
+    pub fn new(output: &T) -> Self {
+        let mut value = json!(output);
+        drop_nulls(&mut value);
+        Self(Rendered { value, text: None, lifted: false }, PhantomData)
+    }
+
+    /// The back end's own `data`, for programs.
+    pub fn raw(data: Value) -> Self {
+        let kind = data["resultType"].as_str().unwrap_or("list");
+        let entries = data.get("result").unwrap_or(&data).as_array().map_or(0, Vec::len);
+        let what =
+            if matches!(kind, "scalar" | "string") { kind.to_owned() } else { format!("{kind} of {entries} entries") };
+        let text = format!("The raw result, a {}, is in structuredContent.data.", super::clip(&what, 80));
+        let data = if data.is_null() { json!([]) } else { data };
+        let value = Value::Object([("data".to_owned(), data)].into_iter().collect());
+        Self(Rendered { value, text: Some(text), lifted: true }, PhantomData)
+    }
+
+    pub fn with_text(mut self, text: String) -> Self {
+        self.0.text = Some(text);
+        self
+    }
+
+    pub fn lifted(mut self, lifted: bool) -> Self {
+        self.0.lifted = lifted;
+        self
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.0.value
+    }
+
+    pub fn erase(self) -> Rendered {
+        self.0
+    }
+}
+
+/// Absent fields are left out, since our schemas give each field one type and `null` is not it.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+impl Rendered {
+    pub fn finish(self, notices: &Notices, output: &OutputConfig) -> Result<CallToolResult, Failure> {
+        let Self { mut value, mut text, lifted } = self;
+        let notices = notices.fields(output.budget);
+        if let Some(text) = text.as_mut().filter(|_| !notices.is_empty()) {
+            *text = format!("{text}\n{}", json!(notices));
+        }
+        if let Value::Object(fields) = &mut value {
+            fields.extend(notices);
+        }
+        let toon = output.toon && text.is_none();
+        if lifted && !budget::fits(&value, output.raw, toon) {
+            return Err(Failure::TooLarge { limit: output.raw, setting: "--mcp.max-raw-bytes" });
+        }
+        if !lifted && !budget::fits(&value, output.budget, toon) && !budget::shrink(&mut value, output.budget, toon) {
+            return Err(Failure::TooLarge { limit: output.budget, setting: "--mcp.max-response-bytes" });
+        }
+        let text = text.map_or_else(|| budget::text(&value, toon), |text| super::clip(&text, output.budget).into());
+        let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+        result.structured_content = Some(value);
+        Ok(result)
+    }
+}

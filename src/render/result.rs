@@ -1,0 +1,175 @@
+//! The result of a query: whole if it fits, and otherwise summarised over all of it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{
+    Budget, Num, Reply, Room,
+    census::{Census, Variation, own_labels},
+    matrix::Matrix,
+    vector::{Distribution, Vector},
+};
+use crate::{
+    prometheus::{
+        model::{Labels, QueryData, Series},
+        time::{Grid, Span, Time},
+    },
+    recovery::Failure,
+};
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct QueryResult {
+    /// vector, matrix, scalar or string
+    pub result_type: String,
+    pub time: Option<Time>,
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    pub step: Option<Span>,
+    /// The server's clock, given when nothing was found
+    pub now: Option<Time>,
+    /// A scalar or a string
+    pub value: Option<String>,
+    /// Series in the whole result
+    pub total: Option<usize>,
+    /// Labels that every series has
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub common_labels: Labels,
+    pub varying_labels: Option<Vec<Variation>>,
+    /// Over all series: their values, or for a range their means
+    pub distribution: Option<Distribution>,
+    pub series: Option<Vec<SeriesView>>,
+    pub truncated: bool,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct SeriesView {
+    pub labels: Labels,
+    /// Why a summary shows this series
+    pub stands_out: Option<&'static str>,
+    pub value: Option<Num>,
+    pub histogram: Option<Map<String, Value>>,
+    /// Present when the samples are not one per step from the result's start
+    pub start: Option<Time>,
+    /// Each sample's seconds after start, separated by spaces
+    pub offsets: Option<String>,
+    /// One value per step, separated by spaces; _ is a gap
+    pub values: Option<String>,
+    pub histograms: Option<Vec<Map<String, Value>>>,
+    pub min: Option<Num>,
+    pub max: Option<Num>,
+    pub mean: Option<Num>,
+    pub last: Option<Num>,
+    pub max_at: Option<Time>,
+    /// When the largest move between two samples ended
+    pub changed_at: Option<Time>,
+    /// Steps without a sample
+    pub gaps: Option<usize>,
+    /// Samples that are NaN or infinite, which the figures leave out
+    pub not_finite: Option<usize>,
+    /// The range in equal parts, each as its sample furthest from the mean
+    pub shape: Option<String>,
+}
+
+/// Looks at each series once, as it arrives, and keeps only what a result could show.
+pub struct Collector {
+    room: Room,
+    grid: Option<Grid>,
+    census: Census,
+    /// Every series, until it is certain that they cannot all fit.
+    whole: Option<Vec<SeriesView>>,
+    least_size: usize,
+    has_histograms: bool,
+    vector: Vector,
+    matrix: Matrix,
+}
+
+impl Collector {
+    pub fn new(room: Room, grid: Option<Grid>) -> Self {
+        let (vector, matrix) = (Vector::new(room), Matrix::new(room, grid));
+        let whole = Some(Vec::new());
+        Self { room, grid, census: Census::default(), whole, least_size: 0, has_histograms: false, vector, matrix }
+    }
+
+    pub fn add(&mut self, series: &Series) {
+        self.census.add(series.metric.iter());
+        self.has_histograms |= series.histogram.is_some() || !series.histograms.is_empty();
+        let is_instant = series.value.is_some() || series.histogram.is_some();
+        if let Some(whole) = &mut self.whole {
+            let view = if is_instant { Some(Vector::exact(series)) } else { self.matrix.exact(series) };
+            // Labels may turn out to be common to all, so they are not counted.
+            let size =
+                |view: &SeriesView| 24 + view.values.as_ref().map_or(0, String::len) + 30 * series.histograms.len();
+            self.least_size += view.as_ref().map_or(0, size);
+            match view.filter(|_| self.least_size <= self.room.bytes && self.room.cap != Some(whole.len())) {
+                Some(view) => whole.push(view),
+                None => self.whole = None,
+            }
+        }
+        if is_instant { self.vector.add(series) } else { self.matrix.add(series) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.census.series() == 0
+    }
+
+    /// The fields that every form of the result has.
+    pub fn head(&self, data: &QueryData, time: Option<Time>) -> QueryResult {
+        QueryResult {
+            result_type: data.result_type.clone(),
+            time,
+            start: self.grid.map(|grid| grid.start),
+            end: self.grid.map(|grid| grid.end),
+            step: self.grid.map(|grid| grid.step),
+            value: data.scalar().map(str::to_owned),
+            total: data.scalar().is_none().then_some(self.census.series()),
+            common_labels: self.census.common(),
+            ..QueryResult::default()
+        }
+    }
+
+    pub fn finish(mut self, mut head: QueryResult, budget: Budget) -> Result<Reply<QueryResult>, Failure> {
+        let with = |head: &QueryResult, views: &[SeriesView]| {
+            let own = |view: &SeriesView| SeriesView {
+                labels: own_labels(&view.labels, &head.common_labels),
+                ..view.clone()
+            };
+            QueryResult { series: Some(views.iter().map(own).collect()), ..head.clone() }
+        };
+        if let Some(reply) = self.whole.take().and_then(|whole| budget.admit(&with(&head, &whole))) {
+            return Ok(reply);
+        }
+        if self.room.lifted {
+            return Err(Failure::TooLarge { limit: self.room.bytes, setting: "--mcp.max-raw-bytes" });
+        }
+        let total = self.census.series();
+        head.truncated = true;
+        head.varying_labels = (total > 1).then(|| self.census.varying((self.room.bytes / 1200).min(12)));
+        let is_range = head.result_type == "matrix";
+        let (picks, distribution) = if is_range { self.matrix.summary() } else { self.vector.summary() };
+        head.distribution = distribution.filter(|_| total > 1);
+        let build = |views: &[SeriesView], how: &str| {
+            let counts =
+                if self.has_histograms { " Native histograms are ranked and summarised by their count." } else { "" };
+            let more = match views.len() == total {
+                true => "For every sample, shorten the range or raise the step.",
+                false => "For others, add label matchers, or aggregate with sum by (...) or topk.",
+            };
+            let note = format!("{} of {total} series shown, {how}.{counts} {more}", views.len());
+            QueryResult { note: Some(note), ..with(&head, views) }
+        };
+        // Where only the number of series was capped, those shown keep all their samples.
+        let exact = picks.exact.filter(|_| self.room.cap.is_some_and(|cap| cap < total));
+        let exact = exact.and_then(|views| budget.admit(&build(&views, "those that stand out")));
+        Ok(exact.unwrap_or_else(|| budget.fill(picks.views.len(), |shown| build(&picks.views[..shown], picks.how))))
+    }
+}
+
+/// The series that a summary shows, most notable first.
+pub struct Picks {
+    pub views: Vec<SeriesView>,
+    /// The same series with all their samples, if none of them is too long.
+    pub exact: Option<Vec<SeriesView>>,
+    pub how: &'static str,
+}

@@ -1,0 +1,141 @@
+//! The tools that change Prometheus.
+
+use super::{prelude::*, status::Said};
+use crate::mcp::Effect;
+
+async fn change(cx: &Context<'_>, request: Request, done: &str) -> Outcome<Said> {
+    cx.api().text(request).await?;
+    Ok(Reply::new(&Said { message: done.into() }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reload {}
+
+impl Tool for Reload {
+    const SPEC: Spec = Spec::new(
+        "reload",
+        "Reload configuration",
+        Api::Lifecycle,
+        "Make Prometheus reload its configuration and rules.",
+    )
+    .effect(Effect::Changes {
+        destructive: false,
+        idempotent: true,
+        how_to_tell: "Call runtime_info, and read lastConfigTime and reloadConfigSuccess.",
+    });
+    type Output = Said;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Said> {
+        change(cx, Request::write("/-/reload"), "The configuration was reloaded.").await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Quit {}
+
+impl Tool for Quit {
+    const SPEC: Spec = Spec::new("quit", "Shut down Prometheus", Api::Lifecycle, "Shut Prometheus down. Scraping and alerting stop.")
+        .effect(Effect::Changes {
+            destructive: true,
+            idempotent: false,
+            how_to_tell: "Call healthy, which fails if Prometheus has stopped, and runtime_info, whose startTime shows a restart.",
+        });
+    type Output = Said;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Said> {
+        change(cx, Request::write("/-/quit"), "Prometheus is shutting down.").await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Snapshot {
+    /// Leave out data that is not yet in a block
+    skip_head: Option<bool>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Taken {
+    /// A folder under snapshots/ in the data directory
+    name: String,
+}
+
+impl Tool for Snapshot {
+    const SPEC: Spec =
+        Spec::new("snapshot", "Snapshot the TSDB", Api::Admin, "Write a snapshot of all data to Prometheus's disk.")
+            .group(Group::Admin)
+            .effect(Effect::Changes {
+                destructive: true,
+                idempotent: false,
+                how_to_tell: "Call flags for storage.tsdb.path, and ask the user to look in its snapshots folder.",
+            });
+    type Output = Taken;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Taken> {
+        let request = Request::write("/api/v1/admin/tsdb/snapshot")
+            .maybe("skip_head", self.skip_head.map(|skip| skip.to_string()));
+        Ok(Reply::new(&cx.api().data(request).await?))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CleanTombstones {}
+
+impl Tool for CleanTombstones {
+    const SPEC: Spec = Spec::new("clean_tombstones", "Clean tombstones", Api::Admin, "Remove deleted data from disk for good.")
+        .group(Group::Admin)
+        .effect(Effect::Changes {
+            destructive: true,
+            idempotent: true,
+            how_to_tell: "Call query for prometheus_tsdb_tombstone_cleanup_seconds_count, which rises when a cleaning ends.",
+        });
+    type Output = Said;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Said> {
+        change(cx, Request::write("/api/v1/admin/tsdb/clean_tombstones"), "The tombstones were cleaned.").await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct DeleteSeries {
+    /// Series selectors
+    matches: Vec<String>,
+    /// Epoch seconds, RFC 3339, a duration ago (5m, 7d), or now-1h
+    start_time: When,
+    /// As start_time
+    end_time: When,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    message: &'static str,
+    start: Time,
+    end: Time,
+}
+
+impl Tool for DeleteSeries {
+    const SPEC: Spec = Spec::new(
+        "delete_series",
+        "Delete series",
+        Api::Admin,
+        "Delete the samples of the matching series between two times. It cannot be undone.",
+    )
+    .group(Group::Admin)
+    .effect(Effect::Changes {
+        destructive: true,
+        // The same relative times mean a later range each time.
+        idempotent: false,
+        how_to_tell: "Call range_query with the same selectors and times: it is empty if they were deleted.",
+    });
+    type Output = Deleted;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Deleted> {
+        let (start, end) = (self.start_time.resolve(cx.now), self.end_time.resolve(cx.now));
+        let scope = Scope { matches: self.matches, start: Some(start), end: Some(end) };
+        cx.api().text(Request::write("/api/v1/admin/tsdb/delete_series").scoped(&scope)).await?;
+        Ok(Reply::new(&Deleted {
+            message: "The samples were deleted. clean_tombstones frees their disk space.",
+            start,
+            end,
+        }))
+    }
+}

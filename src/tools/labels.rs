@@ -1,0 +1,144 @@
+//! Which series, label names and label values exist.
+
+use super::{
+    args::{Size, Window},
+    prelude::*,
+};
+use crate::render::census::{Census, Variation, own_labels};
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct About {
+    start: Option<Time>,
+    end: Option<Time>,
+    /// Labels that every series has
+    common_labels: Option<Labels>,
+    varying_labels: Option<Vec<Variation>>,
+    /// Counts of the whole list by first word
+    prefixes: Option<Counts>,
+}
+
+impl About {
+    fn of(scope: &Scope) -> Self {
+        Self { start: scope.start, end: scope.end, ..Self::default() }
+    }
+}
+
+fn nothing(cx: &Context) -> String {
+    format!("Nothing matched. Check the names and matchers, and the times; the time now is {}.", cx.now)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Series {
+    /// Series selectors, such as up{job="api"}
+    matches: Vec<String>,
+    #[serde(flatten)]
+    window: Window,
+    offset: Option<usize>,
+    #[serde(flatten)]
+    size: Size,
+}
+
+impl Tool for Series {
+    const SPEC: Spec = Spec::new(
+        "series",
+        "Find series",
+        Api::Core,
+        "The label sets of the series that match, and how their labels vary.",
+    )
+    .group(Group::Core)
+    .raw("objects");
+    type Output = Listing<Labels, About>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let scope = self.window.scope(self.matches, cx.now);
+        if self.size.is_raw() {
+            return cx.api().raw(Request::series(&scope)).await.map(Reply::raw);
+        }
+        let (offset, room) = (self.offset.unwrap_or(0), cx.room(self.size.truncation_limit));
+        let (mut census, mut kept) = (Census::default(), Vec::new());
+        let keep = |labels: crate::prometheus::model::LabelPairs| {
+            // No entry is shorter than `{"a":"b"},`, so more than this many cannot be shown.
+            if census.series() >= offset && kept.len() <= room.bytes / 10 {
+                kept.push(labels.to_labels());
+            }
+            census.add(labels.iter());
+        };
+        cx.api().each_label_set(Request::series(&scope), keep).await?;
+        let common = census.common();
+        kept.iter_mut().for_each(|labels| *labels = own_labels(labels, &common));
+        let page =
+            Page { items: &kept, offset, total: census.series(), narrow: "add matchers", if_empty: Some(nothing(cx)) };
+        page.fit_with(cx.budget(self.size.truncation_limit), |truncated| About {
+            common_labels: (!common.is_empty()).then(|| common.clone()),
+            varying_labels: truncated.then(|| census.varying((room.bytes / 1000).min(16))),
+            ..About::of(&scope)
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Among {
+    /// Only of the series that match these selectors
+    #[serde(default)]
+    matches: Vec<String>,
+    #[serde(flatten)]
+    window: Window,
+    offset: Option<usize>,
+    #[serde(flatten)]
+    size: Size,
+}
+
+impl Among {
+    async fn list(self, cx: &Context<'_>, request: impl FnOnce(&Scope) -> Request) -> Outcome<Listing<String, About>> {
+        let scope = self.window.scope(self.matches, cx.now);
+        if self.size.is_raw() {
+            return cx.api().raw(request(&scope)).await.map(Reply::raw);
+        }
+        let mut all: Vec<String> = cx.api().data(request(&scope)).await?;
+        all.sort_unstable();
+        let budget = cx.budget(self.size.truncation_limit);
+        Page::of(&all, self.offset, "narrow it with matches").if_empty(nothing(cx)).fit_with(budget, |truncated| {
+            let first_words = all.iter().filter_map(|text| text.split_inclusive(['_', '-', ':', '.']).next());
+            let prefixes = truncated.then(|| tally(first_words, (budget.room.bytes / 500).min(30)));
+            About {
+                prefixes: prefixes.filter(|counts| counts.0.first().is_some_and(|top| top.1 > 1)),
+                ..About::of(&scope)
+            }
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LabelNames {
+    #[serde(flatten)]
+    among: Among,
+}
+
+impl Tool for LabelNames {
+    const SPEC: Spec =
+        Spec::new("label_names", "Label names", Api::Core, "The label names in use.").group(Group::Core).raw("strings");
+    type Output = Listing<String, About>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        self.among.list(cx, Request::label_names).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LabelValues {
+    /// A label name; __name__ lists metrics
+    label: String,
+    #[serde(flatten)]
+    among: Among,
+}
+
+impl Tool for LabelValues {
+    const SPEC: Spec = Spec::new("label_values", "Label values", Api::Core, "The values of one label.")
+        .group(Group::Core)
+        .raw("strings");
+    type Output = Listing<String, About>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        self.among.list(cx, |scope| Request::label_values(self.label.trim(), scope)).await
+    }
+}

@@ -1,0 +1,113 @@
+//! The type, help and unit of metrics.
+
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::prometheus::model::{Metadata, family_of};
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Described {
+    #[serde(default)]
+    metric: String,
+    r#type: String,
+    #[serde(default)]
+    help: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    unit: String,
+    target: Option<Labels>,
+}
+
+const NONE: &str = "No metadata. It exists only for metrics that a target exposes now, not for recorded, pushed or old \
+    ones; label_values with label __name__ shows whether the metric exists.";
+
+/// Metadata by family name.
+pub type Families = BTreeMap<String, Vec<Metadata>>;
+
+/// The metadata of one metric, or of the family that its name belongs to; without a name, of all.
+pub async fn fetch(cx: &Context<'_>, metric: Option<&str>) -> Result<Families, Failure> {
+    let ask =
+        |metric: Option<&str>| cx.api().data::<Families>(Request::get("/api/v1/metadata").maybe("metric", metric));
+    let found = ask(metric).await?;
+    match metric.and_then(family_of) {
+        Some(family) if found.is_empty() => ask(Some(family)).await,
+        _ => Ok(found),
+    }
+}
+
+fn flatten(families: Families) -> Vec<Described> {
+    let describe = |metric: &String, Metadata { r#type, help, unit }| Described {
+        metric: metric.clone(),
+        r#type,
+        help,
+        unit,
+        target: None,
+    };
+    families.into_iter().flat_map(|(metric, all)| all.into_iter().map(move |one| describe(&metric, one))).collect()
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct MetricMetadata {
+    /// Default: all
+    metric: Option<String>,
+    /// Most entries to show
+    limit: Option<i64>,
+    offset: Option<usize>,
+}
+
+impl Tool for MetricMetadata {
+    const SPEC: Spec =
+        Spec::new("metric_metadata", "Metric metadata", Api::Core, "The type, help and unit of metrics.")
+            .group(Group::Core);
+    type Output = Listing<Described>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let all = flatten(fetch(cx, self.metric.as_deref().map(str::trim)).await?);
+        Page::of(&all, self.offset, "name a metric").if_empty(NONE).fit(cx.budget(self.limit))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TargetsMetadata {
+    /// A selector of targets, such as {job="api"}
+    match_target: Option<String>,
+    metric: Option<String>,
+    /// Most entries to show
+    limit: Option<i64>,
+    offset: Option<usize>,
+}
+
+impl Tool for TargetsMetadata {
+    const SPEC: Spec = Spec::new(
+        "targets_metadata",
+        "Metadata by target",
+        Api::TargetsMetadata,
+        "The type, help and unit of metrics, as each target exposes them.",
+    );
+    type Output = Listing<Described>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let metric = self.metric.as_deref().map(str::trim);
+        let mut all = Vec::new();
+        if cx.source.config.backend.has(Api::TargetsMetadata) {
+            for metric in std::iter::once(metric).chain(metric.and_then(family_of).map(Some)) {
+                if all.is_empty() {
+                    let request =
+                        Request::get("/api/v1/targets/metadata").maybe("match_target", self.match_target.as_ref());
+                    all = cx.api().data::<Vec<Described>>(request.maybe("metric", metric)).await?;
+                    // The API leaves the name out when it was asked for one.
+                    all.iter_mut()
+                        .filter(|one| one.metric.is_empty())
+                        .for_each(|one| one.metric = metric.unwrap_or_default().into());
+                }
+            }
+            all.sort_by(|a, b| (&a.metric, &a.target).cmp(&(&b.metric, &b.target)));
+        } else {
+            all = flatten(fetch(cx, metric).await?);
+            cx.notices().add(
+                vec!["This back end merges the metadata of all targets, so match_target has no effect.".into()],
+                Vec::new(),
+            );
+        }
+        Page::of(&all, self.offset, "name a metric or a target").if_empty(NONE).fit(cx.budget(self.limit))
+    }
+}

@@ -1,0 +1,69 @@
+//! The tools. A new one is a type that implements [`Tool`](crate::mcp::Tool), and a line here.
+
+mod admin;
+mod alerts;
+mod args;
+mod docs;
+mod exemplars;
+mod labels;
+mod metadata;
+mod query;
+mod rules;
+mod status;
+mod targets;
+
+use crate::mcp::{Declaration, declare};
+
+/// In the order that clients list them.
+pub static ALL: &[Declaration] = &[
+    declare::<query::Query>(),
+    declare::<query::RangeQuery>(),
+    declare::<exemplars::ExemplarQuery>(),
+    declare::<labels::Series>(),
+    declare::<labels::LabelNames>(),
+    declare::<labels::LabelValues>(),
+    declare::<metadata::MetricMetadata>(),
+    declare::<metadata::TargetsMetadata>(),
+    declare::<targets::ListTargets>(),
+    declare::<rules::ListRules>(),
+    declare::<alerts::ListAlerts>(),
+    declare::<status::Alertmanagers>(),
+    declare::<status::BuildInfo>(),
+    declare::<status::Config>(),
+    declare::<status::Flags>(),
+    declare::<status::RuntimeInfo>(),
+    declare::<status::TsdbStats>(),
+    declare::<status::WalReplayStatus>(),
+    declare::<status::ListStores>(),
+    declare::<status::Healthy>(),
+    declare::<status::Ready>(),
+    declare::<admin::Reload>(),
+    declare::<admin::Quit>(),
+    declare::<admin::Snapshot>(),
+    declare::<admin::CleanTombstones>(),
+    declare::<admin::DeleteSeries>(),
+    declare::<docs::DocsList>(),
+    declare::<docs::DocsRead>(),
+    declare::<docs::DocsSearch>(),
+];
+
+/// What nearly every tool's file needs.
+mod prelude {
+    pub use schemars::JsonSchema;
+    pub use serde::{Deserialize, Serialize};
+
+    pub use crate::{
+        mcp::{Context, Group, Outcome, Spec, Tool},
+        prometheus::{
+            backend::Api,
+            model::{Labels, or_default},
+            request::{Request, Scope},
+            time::{Grid, Span, Time, When},
+        },
+        recovery::Failure,
+        render::{
+            Num, Reply,
+            list::{Counts, Listing, Page, tally},
+        },
+    };
+}

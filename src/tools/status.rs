@@ -1,0 +1,153 @@
+//! What the back end says about itself.
+
+use serde_json::{Map, Value};
+
+use super::prelude::*;
+use crate::redact;
+
+type Object = Map<String, Value>;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    /// As the API gives it
+    data: Object,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Said {
+    pub message: String,
+}
+
+async fn status(cx: &Context<'_>, route: &'static str) -> Outcome<Status> {
+    let mut data: Object = cx.api().data(Request::get(route)).await?;
+    for (name, value) in &mut data {
+        // Thanos takes whole configuration files as flags, credentials and all.
+        let secret = ["password", "secret", "token"].iter().any(|word| name.ends_with(word));
+        redact::map_strings(value, &|text| match text {
+            _ if secret && !text.is_empty() => "***".into(),
+            _ if text.contains(['\n', '?', '{']) => redact::mask(text),
+            _ => redact::mask_urls(text).into(),
+        });
+    }
+    Ok(Reply::new(&Status { data }))
+}
+
+async fn probe(cx: &Context<'_>, route: &'static str) -> Outcome<Said> {
+    Ok(Reply::new(&Said { message: cx.api().text(Request::get(route)).await? }))
+}
+
+/// Declares tools that take no arguments and read one route.
+macro_rules! readers {
+    ($($tool:ident: $name:literal, $title:literal, $api:ident, $read:ident($route:literal) -> $output:ty, $description:literal;)*) => {$(
+        #[derive(Deserialize, JsonSchema)]
+        pub struct $tool {}
+
+        impl Tool for $tool {
+            const SPEC: Spec = Spec::new($name, $title, Api::$api, $description);
+            type Output = $output;
+
+            async fn run(self, cx: &Context<'_>) -> Outcome<$output> {
+                $read(cx, $route).await
+            }
+        }
+    )*};
+}
+
+readers! {
+    Alertmanagers: "alertmanagers", "Alertmanagers", Alertmanagers, status("/api/v1/alertmanagers") -> Status,
+        "The Alertmanagers that Prometheus sends alerts to.";
+    BuildInfo: "build_info", "Build information", BuildInfo, status("/api/v1/status/buildinfo") -> Status,
+        "The back end's version.";
+    Flags: "flags", "Flags", Flags, status("/api/v1/status/flags") -> Status,
+        "The flags that the back end was started with.";
+    RuntimeInfo: "runtime_info", "Runtime information", RuntimeInfo, status("/api/v1/status/runtimeinfo") -> Status,
+        "Start time, retention, and whether the last reload succeeded.";
+    TsdbStats: "tsdb_stats", "TSDB statistics", Tsdb, status("/api/v1/status/tsdb") -> Status,
+        "Active series, and the metrics and labels that have the most.";
+    WalReplayStatus: "wal_replay_status", "WAL replay", WalReplay, status("/api/v1/status/walreplay") -> Status,
+        "How far Prometheus is in replaying its write-ahead log after a start.";
+    Healthy: "healthy", "Health check", Healthy, probe("/-/healthy") -> Said,
+        "Whether the back end is alive.";
+    Ready: "ready", "Readiness check", Ready, probe("/-/ready") -> Said,
+        "Whether the back end is ready to serve queries.";
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Config {
+    /// Lines to skip
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Yaml {
+    yaml: String,
+    /// Lines in the whole file
+    total: usize,
+    truncated: bool,
+    next_offset: Option<usize>,
+    /// The offset of each scrape job
+    jobs: Option<Counts>,
+    note: Option<String>,
+}
+
+impl Tool for Config {
+    const SPEC: Spec =
+        Spec::new("config", "Configuration", Api::Config, "The loaded configuration as YAML, without secrets.");
+    type Output = Yaml;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Yaml> {
+        let data: Object = cx.api().data(Request::get("/api/v1/status/config")).await?;
+        let yaml = data.get("yaml").and_then(Value::as_str).unwrap_or_default();
+        // Prometheus hides the fields that it knows to be secret, but not keys in URLs.
+        let hide = |line: &str| if line.contains("://") { redact::mask(line) } else { line.to_owned() };
+        let lines: Vec<String> = yaml.split_inclusive('\n').map(hide).collect();
+        let (offset, total, budget) = (self.offset.unwrap_or(0).min(lines.len()), lines.len(), cx.budget(None));
+        let jobs = lines
+            .iter()
+            .enumerate()
+            .filter_map(|(at, line)| Some((line.trim().strip_prefix("- job_name: ")?.to_owned(), at)));
+        let jobs = Counts(jobs.take(budget.room.bytes / 200).collect());
+        Ok(budget.fill(total - offset, |shown| {
+            let next_offset = (offset + shown < total).then_some(offset + shown);
+            Yaml {
+                yaml: lines[offset..offset + shown].concat(),
+                total,
+                truncated: shown < total,
+                next_offset,
+                jobs: next_offset.filter(|_| offset == 0).map(|_| jobs.clone()),
+                note: next_offset
+                    .map(|next| format!("Lines {} to {next} of {total}. Pass offset={next} for more.", offset + 1)),
+            }
+        }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListStores {
+    offset: Option<usize>,
+}
+
+impl Tool for ListStores {
+    const SPEC: Spec = Spec::new(
+        "list_stores",
+        "Thanos stores",
+        Api::Stores,
+        "The stores that Thanos queries, with their time ranges, failing first.",
+    );
+    type Output = Listing<Object>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let by_type: std::collections::BTreeMap<String, Vec<Object>> =
+            cx.api().data(Request::get("/api/v1/stores")).await?;
+        let mut stores = Vec::new();
+        for (kind, of_kind) in by_type {
+            stores.extend(
+                of_kind.into_iter().map(|store| {
+                    [("type".to_owned(), kind.clone().into())].into_iter().chain(store).collect::<Object>()
+                }),
+            );
+        }
+        stores.sort_by_key(|store| store.get("lastError").is_none_or(|error| error.is_null() || error == ""));
+        Page::of(&stores, self.offset, "use the Thanos UI").fit(cx.budget(None))
+    }
+}
