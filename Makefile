@@ -1,0 +1,47 @@
+# DOCS_SOURCE=DIR, on any target, takes the official pages from a local copy instead of downloading them.
+export DOCS_SOURCE
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
+PYTHON := .tools/venv/bin/python
+COMMIT = BUILD_COMMIT=$(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
+
+.PHONY: build docs docs-if-reachable debug demo test test-prometheus2 generate lint lambda
+
+build: docs-if-reachable
+	$(COMMIT) cargo build --release --locked
+
+docs:
+	scripts/fetch-docs.sh
+
+docs-if-reachable:
+	@scripts/fetch-docs.sh || { [ -z "$$DOCS_SOURCE" ] && echo "Going on with the pages that are here; make docs fetches the rest."; }
+
+debug: docs-if-reachable
+	cargo build --workspace --all-targets --locked
+
+demo: debug
+	scripts/install.sh prometheus
+	python3 -m demo
+
+test: debug
+	scripts/install.sh prometheus alertmanager victoriametrics redis python
+	cargo test --workspace --locked
+	$(PYTHON) -m pytest -n 3 --dist loadgroup
+
+test-prometheus2: debug
+	scripts/install.sh prometheus2 python
+	PROMETHEUS_VERSION=2 $(PYTHON) -m pytest tests/tools
+
+# Rewrites the reference pages and the schema snapshot.
+generate: debug
+	target/debug/prometheus-mcp reference tools >docs/tools.md
+	target/debug/prometheus-mcp reference flags >docs/flags.md
+	target/debug/prometheus-mcp reference schemas >tests/golden/tools.json
+
+lint:
+	scripts/install.sh shellcheck python
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --no-default-features --locked -- -D warnings
+	ruff check . && ruff format --check .
+	mypy demo
+	shellcheck .ci/run scripts/*.sh

@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# Installs the named programs for the demo, the tests and the checks, unless they are there already.
+# They go into .tools/, so that no system service starts and nothing needs root.
+set -euo pipefail
+tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
+mkdir -p "$tools/bin"
+export PATH="$tools/bin:$tools/venv/bin:$PATH"
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+# system PROGRAM DEBIAN_PACKAGE [BREW_FORMULA]: for programs that need shared libraries.
+system() {
+  command -v "$1" >/dev/null || [ -x "/usr/sbin/$1" ] && return
+  if [ "$(uname)" = Darwin ]; then brew install "${3:-$2}"; return; fi
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$2" >/dev/null
+}
+
+# unpack SUITE PACKAGE…: Debian's packages into .tools/SUITE, with an apt configuration of our own.
+unpack() {
+  local suite=$1 root="$tools/$1" keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  shift
+  [ -f $keyring ] || system debian-archive-keyring debian-archive-keyring
+  mkdir -p "$root/apt/lists/partial" "$root/apt/cache"
+  echo "deb [signed-by=$keyring] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} $suite main" >"$root/apt/sources.list"
+  cat >"$root/apt/conf" <<END
+Dir::Etc::SourceList "$root/apt/sources.list";
+Dir::Etc::SourceParts "/dev/null";
+Dir::State::Lists "$root/apt/lists";
+Dir::State::status "/dev/null";
+Dir::Cache "$root/apt/cache";
+APT::Sandbox::User "$(id -un)";
+END
+  apt-get -qq -c "$root/apt/conf" update
+  (cd "$root/apt" && apt-get -qq -c conf download "$@" && for deb in *.deb; do dpkg-deb -x "$deb" "$root" && rm "$deb"; done)
+}
+
+# server NAME SUITE PACKAGE… : a Go server, linked as .tools/bin/NAME. Homebrew has it under $brew.
+server() {
+  local name=$1 suite=$2 program=$3
+  [ -x "$tools/bin/$name" ] && return
+  if [ "$(uname)" = Darwin ]; then
+    brew install "$brew" && ln -sf "$(brew --prefix)/bin/${brew_program:-$program}" "$tools/bin/$name"
+  else
+    [ -x "$tools/$suite/usr/bin/$program" ] || unpack "$suite" "${@:4}"
+    ln -sf "../$suite/usr/bin/$program" "$tools/bin/$name"
+  fi
+}
+
+# conda NAME PACKAGE…: conda-forge's packages, as .tools/NAME.
+conda() {
+  [ -d "$tools/$1/conda-meta" ] && return
+  command -v micromamba >/dev/null || { echo "micromamba is needed for $1: see its installation guide" >&2; exit 1; }
+  MAMBA_ROOT_PREFIX="$tools/mamba" micromamba create -q -y -p "$tools/$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# python FILE: the packages that the file lists, in .tools/venv.
+python() {
+  local stamp
+  stamp="$tools/venv/$(echo "$1" | tr / -)"
+  cmp -s "$1" "$stamp" && return
+  python3 -c 'import ensurepip' 2>/dev/null || system python3-venv python3-venv python
+  [ -d "$tools/venv" ] || python3 -m venv "$tools/venv"
+  "$tools/venv/bin/pip" install -q --disable-pip-version-check -r "$1"
+  cp "$1" "$stamp"
+}
+
+cd "$tools/.."
+for wanted in "$@"; do
+  case $wanted in
+    prometheus) for program in prometheus promtool; do brew=prometheus server $program sid $program prometheus promtool; done ;;
+    prometheus2) for program in prometheus promtool; do brew=prometheus server ${program}2 bookworm $program prometheus; done ;;
+    alertmanager) brew=alertmanager brew_program=alertmanager server alertmanager bookworm prometheus-alertmanager prometheus-alertmanager ;;
+    victoriametrics) brew=victoriametrics server victoria-metrics bookworm victoria-metrics victoria-metrics ;;
+    redis) system redis-server redis-server redis ;;
+    shellcheck) system shellcheck shellcheck ;;
+    python) python tests/requirements.txt ;;
+    *) echo "nothing is known of $wanted" >&2; exit 2 ;;
+  esac
+done

@@ -1,0 +1,39 @@
+"""A certificate authority for one test."""
+
+import datetime
+import ipaddress
+import ssl
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+def issue(folder):
+    """Writes ca, server and client certificates (.crt) and keys (.key)."""
+    now, keys = datetime.datetime.now(datetime.UTC), {}
+    name = lambda text: x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])  # noqa: E731
+    for role in ["ca", "server", "client"]:
+        key = keys[role] = ec.generate_private_key(ec.SECP256R1())
+        day = datetime.timedelta(1)
+        builder = x509.CertificateBuilder(
+            name("ca"), name(role), key.public_key(), x509.random_serial_number(), now - day, now + day
+        )
+        names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName(f"{role}.example")]
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
+        builder = builder.add_extension(x509.BasicConstraints(role == "ca", None), True)
+        (folder / f"{role}.crt").write_bytes(
+            builder.sign(keys["ca"], hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+        )
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        (folder / f"{role}.key").write_bytes(key.private_bytes(*form))
+
+
+def context(folder, role, verify=True):
+    made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if role == "server" else ssl.PROTOCOL_TLS_CLIENT)
+    made.load_verify_locations(folder / "ca.crt")
+    if role:
+        made.load_cert_chain(folder / f"{role}.crt", folder / f"{role}.key")
+    if verify:
+        made.verify_mode = ssl.CERT_REQUIRED
+    return made

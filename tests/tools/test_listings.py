@@ -1,0 +1,56 @@
+"""Labels, metadata, targets, rules and status, from a real Prometheus."""
+
+import pytest
+
+
+def test_paging_gives_every_entry_once(server):
+    seen, offset = [], 0
+    while offset is not None:
+        page = server.call("label_values", label="shard", offset=offset)
+        seen, offset = seen + page["items"], page.get("next_offset")
+    assert seen == [f"s{at:05}" for at in range(20000)]
+
+
+def test_series_are_counted_in_full_and_say_which_labels_vary(server):
+    result = server.call("series", matches="wide_bytes", truncation_limit="10")
+    assert (result["total"], len(result["items"])) == (20000, 10)
+    assert "shard" in str(result["varying_labels"])
+
+
+def test_label_names_take_one_matcher_or_a_list(server):
+    for matches in ["queue_depth", ["queue_depth"], '["queue_depth"]']:
+        assert server.call("label_names", matches=matches, start_time=None)["items"] == ["__name__", "job", "queue"]
+
+
+@pytest.mark.parametrize("tool", ["metric_metadata", "targets_metadata"])
+def test_metadata_of_a_bucket_is_its_histograms(server, tool):
+    (found,) = server.call(tool, metric="http_request_duration_seconds_bucket")["items"]
+    assert (found["metric"], found["type"]) == ("http_request_duration_seconds", "histogram")
+
+
+def test_the_unhealthy_come_first_and_filters_apply(server):
+    first = server.call("list_targets")["items"][0]
+    assert first["labels"]["job"] == "payments" and "refused" in first["last_error"]
+    assert server.call("list_targets", state="up", job="checkout")["total"] == 1
+    assert [alert["state"] for alert in server.call("list_alerts")["items"]] == ["firing", "pending"]
+    assert server.call("list_alerts", name="targetdown")["total"] == 1
+    assert server.call("list_rules")["items"][0]["name"] == "CheckoutErrors"
+    assert [rule["name"] for rule in server.call("list_rules", state="inactive")["items"]] == ["QueueBacklog"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "words"),
+    [
+        ("alertmanagers", "activeAlertmanagers"),
+        ("build_info", "goVersion"),
+        ("config", "job_name: checkout"),
+        ("flags", "storage.tsdb.path"),
+        ("runtime_info", "reloadConfigSuccess"),
+        ("tsdb_stats", "wide_bytes"),
+        ("wal_replay_status", "current"),
+        ("healthy", "Healthy"),
+        ("ready", "Ready"),
+    ],
+)
+def test_status(server, tool, words):
+    assert words in str(server.call(tool))
