@@ -10,6 +10,7 @@ mod analysis;
 mod cli;
 mod config;
 mod docs;
+mod guard;
 mod http;
 mod mcp;
 #[cfg(feature = "native")]

@@ -23,6 +23,10 @@ pub enum Platform {
 }
 
 impl Platform {
+    /// Whether the process is frozen or throttled once it has replied, so that nothing can be left for later.
+    pub(crate) fn pauses_after_reply(self) -> bool {
+        matches!(self, Self::Lambda | Self::CloudRun | Self::Edge)
+    }
     /// The largest reply, once encoded as a JSON string, that the platform will carry.
     pub(crate) fn reply_limit(self) -> Option<usize> {
         match self {
@@ -63,6 +67,11 @@ impl dyn Clock + '_ {
 #[async_trait]
 pub trait Transport: Send + Sync {
     async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, Fault>;
+
+    /// What the URL's host resolves to, where the platform tells.
+    async fn addresses(&self, _: &url::Url) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Whether it has credentials to add.
     fn holds_credentials(&self) -> bool {
@@ -119,5 +128,36 @@ pub enum Event<'a> {
     Api { path: &'a str, took: Duration, failed: bool },
     Resource { uri: &'a str, took: Duration, failed: bool },
     DocsUpdated { at: Duration },
-    DocsUpdateFailed,
+    Count(Count, u64),
+}
+
+#[derive(Clone, Copy)]
+pub enum Count {
+    DocsUpdateFailures,
+    RateLimited,
+    RateStoreFailures,
+    AuditDropped,
+    AuditFailures,
+    Retries,
+}
+
+impl Count {
+    /// Each one's name and meaning, in order.
+    pub const ALL: [(&str, &str); 6] = [
+        ("docs_update_failures", "How many updates of the docs failed"),
+        ("rate_limited_calls", "How many calls the rate limit refused"),
+        ("rate_store_failures", "How many calls found the rate limit's store down"),
+        ("audit_dropped_entries", "How many audit entries found the queue full"),
+        ("audit_failed_entries", "How many audit entries could not be written"),
+        ("api_retries", "How many requests to the back end were sent again"),
+    ];
+}
+
+/// Ends a span, given whether its call failed.
+pub type EndSpan = Box<dyn FnOnce(bool) -> BoxFuture<'static, ()> + Send>;
+
+/// Exports a span for each call.
+pub trait Tracer: Send + Sync {
+    /// Starts a span under the trace context in `headers`, and puts its own there.
+    fn start(&self, tool: &str, headers: &mut http::HeaderMap) -> EndSpan;
 }

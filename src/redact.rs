@@ -99,6 +99,34 @@ pub fn mask_with<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> 
     mask(&secrets.into_iter().flat_map(forms).fold(text.to_owned(), |text, secret| text.replace(&secret, MASK)))
 }
 
+/// Masks every string in a value, and whatever stands under a name such as `password`.
+pub fn mask_value(value: Value) -> Value {
+    const NAMES: [&str; 10] = [
+        "password",
+        "passwd",
+        "secret",
+        "token",
+        "apikey",
+        "accesskey",
+        "privatekey",
+        "authorization",
+        "cookie",
+        "credentials",
+    ];
+    let is_secret = |name: &str| NAMES.iter().any(|word| name.to_lowercase().replace(['_', '-'], "").ends_with(word));
+    match value {
+        Value::String(text) => mask(&text).into(),
+        Value::Array(items) => items.into_iter().map(mask_value).collect(),
+        Value::Object(fields) => {
+            let field = |(name, value): (String, Value)| {
+                (mask(&name), if is_secret(&name) { MASK.into() } else { mask_value(value) })
+            };
+            fields.into_iter().map(field).collect()
+        }
+        other => other,
+    }
+}
+
 /// Rewrites every string in a value.
 pub fn map_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
     match value {

@@ -9,7 +9,7 @@ import pytest
 
 from demo import stack
 from demo.shop import Shop
-from harness import aws_lambda, servers
+from harness import aws_lambda, servers, stores
 from harness.mock import mock
 
 VERSION = os.environ.get("PROMETHEUS_VERSION", "3").replace("3", "")
@@ -50,7 +50,9 @@ def prometheus(tmp_path_factory, shop):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, prometheus):
-    with servers.container(tmp_path_factory.mktemp("server"), f"--prometheus.url={prometheus}") as endpoint:
+    with servers.container(
+        tmp_path_factory.mktemp("server"), f"--prometheus.url={prometheus}", "--no-rate-limit.enabled"
+    ) as endpoint:
         yield endpoint
 
 
@@ -80,3 +82,25 @@ def start(enter, folders):
         return enter(hosts[host](next(folders), f"--prometheus.url={url}", *flags, **options))
 
     return start
+
+
+@pytest.fixture(scope="session")
+def aws(tmp_path_factory):
+    with stores.moto(tmp_path_factory.mktemp("moto")) as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def redis(enter, tmp_path):
+    return enter(stores.redis_server(tmp_path))
+
+
+@pytest.fixture
+def store(request):
+    """For a kind of store, its URL and the variables that reach it."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis").url, {}
+    if request.param == "dynamodb":
+        aws = request.getfixturevalue("aws")
+        return f"dynamodb://{aws.table()}", aws.env
+    return request.param, {}

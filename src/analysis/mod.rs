@@ -1,3 +1,5 @@
 //! Pure functions over series, names and PromQL.
 
 pub mod names;
+
+pub mod promql;

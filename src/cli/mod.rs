@@ -1,12 +1,14 @@
 //! The command line: the only place that prints or exits.
 
+mod audit;
+mod check;
 mod flags;
 mod reference;
 mod serve;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::{
     config::{Config, ConfigError, Settings},
@@ -20,6 +22,8 @@ enum Stop {
     Failed(String),
     /// 2: a setting or an argument is wrong.
     Config(ConfigError),
+    /// It has said what it had to.
+    Exit(u8),
 }
 
 impl From<ConfigError> for Stop {
@@ -43,7 +47,8 @@ fn command() -> Command {
         .args_override_self(true)
         .args(flags::arguments())
         .subcommand(Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update))
-        .subcommand(reference::command())
+        .arg(Arg::new("check").long("check").action(ArgAction::SetTrue).help("Validate the settings, run one query, print a line and exit"))
+.subcommands([audit::command(), reference::command()])
 }
 
 pub fn main() -> ExitCode {
@@ -57,6 +62,7 @@ pub fn main() -> ExitCode {
     });
     let (code, problem) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,
+        Err(Stop::Exit(code)) => return ExitCode::from(code),
         Err(Stop::Failed(problem)) => (1, problem),
         Err(Stop::Config(problem)) => (2, problem.to_string()),
     };
@@ -70,6 +76,8 @@ async fn run(matches: &ArgMatches) -> Result<(), Stop> {
     match matches.subcommand() {
         Some(("docs", _)) => update_docs(&given).await,
         Some(("reference", page)) => print(reference::page(page)),
+        Some(("audit", asked)) => audit::run(&given, asked).await,
+        _ if matches.get_flag("check") => check::run(&given).await,
         _ => serve::run(&given).await,
     }
 }

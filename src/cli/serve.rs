@@ -1,5 +1,6 @@
 //! Runs the server until its input ends or a signal comes.
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::Stop;
@@ -31,12 +32,14 @@ pub async fn run(given: &Settings) -> Result<(), Stop> {
         tokio::spawn(native::docs::keep_updated(server.clone()));
     }
     let http = listener::serve(service.clone(), listeners, stop.clone());
-    if on_stdio {
+    let served = if on_stdio {
         tokio::spawn(http);
-        return native::stdio::serve(&service, stop).await.map_err(Stop::Failed);
-    }
-    http.await;
-    Ok(())
+        native::stdio::serve(&service, stop).await
+    } else {
+        http.map(Ok).await
+    };
+    service.flush().await;
+    served.map_err(Stop::Failed)
 }
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {

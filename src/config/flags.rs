@@ -33,6 +33,16 @@ const fn many(name: &'static str, value: &'static str, default: &'static str, he
 pub const ENV_PREFIXES: [&str; 2] = ["PROMETHEUS_MCP_", "PROMETHEUS_MCP_SERVER_"];
 
 impl Flag {
+    const fn or(self, variable: &'static str) -> Self {
+        Self { alias: Some(variable), ..self }
+    }
+
+    /// The environment variables that set it, the strongest first.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        let suffix = self.env_suffix();
+        ENV_PREFIXES.iter().map(move |prefix| format!("{prefix}{suffix}")).chain(self.alias.map(Into::into))
+    }
+
     /// Its name in the environment, after a prefix.
     pub fn env_suffix(&self) -> String {
         self.name.to_ascii_uppercase().replace(['.', '-'], "_")
@@ -48,8 +58,11 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ("Prometheus", &[
         one("prometheus.url", "URL", "http://127.0.0.1:9090", "Where the API is, with any path prefix. A user and password in it are sent as basic auth."),
         one("prometheus.backend", "NAME", "prometheus", "The kind of server: prometheus or thanos. Only tools that it can serve are listed."),
-        one("prometheus.timeout", "DURATION", "1m", "The deadline of one tool call."),
-        one("prometheus.truncation-limit", "N", "0", "The most entries in a result, unless a call sets its own. 0 leaves it to the budget."),
+        one("prometheus.timeout", "DURATION", "1m", "The deadline of one tool call. The back end gets what is left of it as the query's timeout.").or("MCP_OPERATION_TIMEOUT"),
+        one("prometheus.max-concurrent-queries", "N", "20", "The most calls that use the back end at once, in one process.").or("MCP_MAX_CONCURRENT_QUERIES"),
+        one("prometheus.max-queued-queries", "N", "1024", "The most calls that wait for a turn. Further ones fail as BUSY."),
+        one("retry-attempts", "N", "2", "How often a failed read is sent again, inside the deadline.").or("MCP_RETRY_ATTEMPTS"),
+        one("prometheus.truncation-limit", "N", "0", "The most entries in a result, unless a call sets its own. 0 leaves it to the budget.").or("MCP_MAX_ROWS"),
         one("prometheus.max-response-bytes", "SIZE", "512MiB", "The largest query or series reply, after decompression. Replies that are decoded whole may be a quarter of this."),
         one("http.config", "FILE", "", "A Prometheus HTTP client file: credentials, TLS, proxy and headers."),
     ]),
@@ -58,7 +71,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         many("mcp.tools", "NAME", "all", "all, core, or a tool to load beside the core."),
         switch("mcp.read-only", false, "Leave out every tool that changes anything."),
         switch("dangerous.enable-tsdb-admin-tools", false, "Load snapshot, clean_tombstones and delete_series."),
-        one("mcp.max-response-bytes", "SIZE", "16384", "The budget of one result, for its text and its structured content alike. At least 1024."),
+        one("mcp.max-response-bytes", "SIZE", "16384", "The budget of one result, for its text and its structured content alike. At least 1024.").or("MCP_MAX_RESPONSE_BYTES"),
         one("mcp.max-raw-bytes", "SIZE", "4MiB", "The limit for detail=raw and truncation_limit=-1."),
         switch("mcp.enable-toon-output", false, "Write the text of results as TOON instead of JSON."),
         switch("mcp.enable-client-logging", false, "On stdio, send a log message for each call to clients that ask for logs."),
@@ -77,6 +90,30 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ]),
     ("Callers", &[
         switch("auth.allow-anonymous", false, "Something in front checks callers, so serve them beyond loopback with our own credentials and all tools."),
+        one("auth.hash-key", "SECRET", "", "The key with which credentials are hashed to tell callers apart. Without it, one is made in the rate limit's store."),
+    ]),
+    ("Rate limit", &[
+        switch("rate-limit.enabled", true, "Limit each caller's calls of each tool.").or("MCP_RATE_LIMIT_ENABLED"),
+        one("rate-limit.per-minute", "N", "100", "Calls a minute, which is also the largest burst.").or("MCP_RATE_LIMIT_DEFAULT_PER_MINUTE"),
+        many("rate-limit.tool", "TOOL=N", "", "Another limit for one tool."),
+        one("rate-limit.unverified-factor", "N", "10", "Unverified callers together get this many times one caller's limit."),
+        one("rate-limit.store", "STORE", "memory", "memory, redis://HOST, rediss://HOST or dynamodb://TABLE; at the edge, durable-object://BINDING."),
+        one("rate-limit.store-timeout", "DURATION", "230ms", "How long a call waits for that store."),
+        switch("rate-limit.fail-closed", false, "While the store is down, fail calls rather than use the local limit."),
+        one("store.prefix", "TEXT", "prometheus-mcp", "Begins every key in Redis and DynamoDB, so that deployments can share one."),
+    ]),
+    ("Audit", &[
+        switch("audit.enabled", true, "Write a line for every call.").or("MCP_AUDIT_ENABLED"),
+        one("audit.sink", "SINK", "", "file, stdout, redis://HOST, dynamodb://TABLE or cloudwatch://GROUP; at the edge, stdout or queue://BINDING. By default the file on stdio or with a path, else stdout."),
+        one("audit.path", "FILE", "", "The audit file. By default, prometheus-mcp/audit.jsonl in the user's state folder.").or("MCP_AUDIT_LOG_PATH"),
+        one("audit.max-file-size-mb", "N", "100", "The size, in MiB, that the file is rotated before it would pass.").or("MCP_AUDIT_MAX_FILE_SIZE_MB"),
+        one("audit.retention-days", "N", "90", "How long rotated files, and entries in Redis and DynamoDB, are kept.").or("MCP_AUDIT_RETENTION_DAYS"),
+        switch("audit.query-text", false, "Keep the text of queries in audit lines and failure traces."),
+    ]),
+    ("Query policy", &[
+        one("policy.max-range", "DURATION", "", "The longest time that one request may read, with its windows and subqueries."),
+        one("policy.max-series", "N", "", "The most series that one request's selectors may match. It costs a further request."),
+        many("policy.required-label", "NAME[=VALUE]", "", "A label that every selector must match."),
     ]),
     ("Documentation", &[
         one("docs.index", "FILE", "", "An index to map instead of the built-in one, and where updates are written. By default, docs.index in the user's cache folder."),

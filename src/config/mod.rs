@@ -1,6 +1,7 @@
 //! Flags, environment and files, read once into validated types.
 
 pub mod flags;
+pub mod guard;
 pub mod settings;
 pub mod source;
 pub mod web;
@@ -22,6 +23,10 @@ pub struct Config {
     pub web: WebConfig,
     pub allow_anonymous: bool,
     pub docs: DocsConfig,
+    pub rate: Option<guard::RateConfig>,
+    pub audit: guard::AuditConfig,
+    pub policy: guard::Policy,
+    pub store_prefix: String,
 }
 
 pub struct ToolsConfig {
@@ -40,6 +45,9 @@ pub struct OutputConfig {
 
 pub struct Limits {
     pub timeout: Duration,
+    pub running: usize,
+    pub waiting: usize,
+    pub retries: usize,
     /// For replies that are decoded as they arrive.
     pub streamed_reply: usize,
     /// For replies that are held whole.
@@ -81,10 +89,17 @@ impl Config {
             },
             limits: Limits {
                 timeout: given.get("prometheus.timeout", settings::duration)?,
+                running: given.get("prometheus.max-concurrent-queries", settings::positive)?,
+                waiting: given.get("prometheus.max-queued-queries", settings::count)?,
+                retries: given.get("retry-attempts", settings::count)?,
                 streamed_reply,
                 whole_reply: streamed_reply / 4,
             },
             web: WebConfig::read(given, platform)?,
+            rate: guard::RateConfig::read(given, platform)?,
+            audit: guard::AuditConfig::read(given, platform)?,
+            policy: guard::Policy::read(given)?,
+            store_prefix: given.get("store.prefix", settings::text)?,
             allow_anonymous: given.switch("auth.allow-anonymous")?,
             docs: DocsConfig {
                 index: given.optional("docs.index", str::parse)?,

@@ -31,9 +31,7 @@ impl Settings {
     pub fn from_env(env: BTreeMap<String, String>) -> Self {
         let mut given = BTreeMap::new();
         for flag in flags::all() {
-            let suffix = flag.env_suffix();
-            let mut names =
-                ENV_PREFIXES.iter().map(|prefix| format!("{prefix}{suffix}")).chain(flag.alias.map(Into::into));
+            let mut names = flag.variables();
             // Templates and compose files pass a variable that is not wanted as an empty one.
             if let Some((name, text)) =
                 names.find_map(|name| env.get_key_value(&name).filter(|(_, text)| !text.is_empty()))
@@ -70,6 +68,14 @@ impl Settings {
 
     pub fn is_given(&self, name: &str) -> bool {
         self.given.contains_key(name)
+    }
+
+    /// Whether it was given with no value, which for most settings is the same as not at all.
+    pub fn is_blank(&self, name: &str) -> bool {
+        match self.given.get(name) {
+            Some(given) => given.values.iter().all(|value| value.trim().is_empty()),
+            None => flag(name).variables().any(|variable| self.env.contains_key(&variable)),
+        }
     }
 
     pub fn error(&self, name: &str, problem: impl Display) -> ConfigError {
@@ -126,6 +132,10 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 
 pub fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
+}
+
+pub fn secret(text: &str) -> Result<crate::redact::Secret, String> {
+    Ok(text.to_owned().into())
 }
 
 pub fn count(text: &str) -> Result<usize, String> {

@@ -51,6 +51,9 @@ impl Inbound {
         let mut credential =
             parts.headers.get(PROMETHEUS_AUTHORIZATION).or(unconsumed).filter(|value| !value.is_empty()).cloned();
         credential.iter_mut().for_each(|credential| credential.set_sensitive(true));
-        Ok(Caller { credential, deadline: arrival.deadline })
+        let mut caller = Caller { credential, subject: verified, deadline: arrival.deadline, ..Caller::default() };
+        let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
+        caller.follow_trace(text("traceparent"), text("tracestate"));
+        Ok(caller)
     }
 }

@@ -1,11 +1,66 @@
 //! Who makes a request, as far as the host could tell.
 
-use http::HeaderValue;
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use http::{HeaderMap, HeaderValue};
+use rmcp::model::RequestMetaObject;
+
+use crate::{redact, render::clip};
 
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
     /// What goes to Prometheus as `Authorization`, for this request alone.
     pub credential: Option<HeaderValue>,
+    /// The name that we or the platform verified.
+    pub subject: Option<String>,
+    /// The program that calls, in its own words.
+    pub client: Option<String>,
+    /// W3C trace context, which goes on to the back end.
+    pub trace: HeaderMap,
     /// When the platform will end the request, as time since the epoch.
     pub deadline: Option<std::time::Duration>,
+}
+
+impl Caller {
+    /// Takes the trace context from headers, or from `_meta`, if it is well formed.
+    pub fn follow_trace(&mut self, parent: Option<&str>, state: Option<&str>) {
+        let is_id = |part: &str| part.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+        let is_valid = |text: &&str| text.split('-').map(str::len).eq([2, 32, 16, 2]) && text.split('-').all(is_id);
+        if let Some(parent) = parent.filter(is_valid) {
+            self.trace.clear();
+            for (name, text) in
+                [("traceparent", Some(parent)), ("tracestate", state.filter(|state| state.len() <= 512))]
+            {
+                text.and_then(|text| text.parse().ok()).map(|value| self.trace.insert(name, value));
+            }
+        }
+    }
+
+    /// Adds what the message itself says.
+    pub fn read_meta(&mut self, meta: &RequestMetaObject) {
+        self.follow_trace(meta.get_traceparent(), meta.get_tracestate());
+        self.client = meta.client_info().map(|client| client.name).or(self.client.take());
+    }
+
+    /// The caller's name for the audit trail, and whether it was verified.
+    pub fn user(&self) -> Option<(String, bool)> {
+        let claimed = || self.claimed_name().map(|name| (clip(&redact::mask(&name), 200).into(), false));
+        self.subject.as_ref().map(|subject| (subject.clone(), true)).or_else(claimed)
+    }
+
+    /// The user of basic auth, or the subject of a JWT, which only the back end checks.
+    fn claimed_name(&self) -> Option<String> {
+        let (scheme, token) = self.credential.as_ref()?.to_str().ok()?.split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("basic") {
+            let pair = String::from_utf8(STANDARD.decode(token).ok()?).ok()?;
+            // Some services take a key as the user, with no password or a token one.
+            let is_key = |password: &str| matches!(password, "" | "x" | "X" | "x-oauth-basic" | "api_token");
+            return pair.split_once(':').filter(|(_, password)| !is_key(password)).map(|(user, _)| user.into());
+        }
+        let claims: serde_json::Value =
+            serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+        claims["sub"].as_str().map(Into::into)
+    }
 }

@@ -7,10 +7,12 @@ use futures::{
     future::{Either, select},
 };
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData, JsonObject};
+use serde_json::{Value, json};
 
-use super::{Caller, Context, Effect, Server, arguments, catalog::Entry, tool::Job};
+use super::{Caller, Context, Effect, Server, arguments, catalog::Entry, record::Record, tool::Job};
 use crate::{
     analysis::names::nearest,
+    guard::audit::Outcome,
     platform::Event,
     recovery::{CallFacts, Failure, Report},
     render::clip,
@@ -22,27 +24,121 @@ pub enum Interrupt {
     ShuttingDown,
 }
 
+/// What the guards need to know of a call.
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub arguments: &'a Value,
+    /// The data source that it loads, if any.
+    pub upstream: Option<&'a str>,
+    /// For a call that changes something: how to tell whether it did.
+    pub how_to_tell: Option<&'a str>,
+}
+
 impl Server {
     /// Runs a tool. Only an unknown name is a protocol error; every other failure is a result.
     pub async fn call_tool(
         &self,
         name: &str,
         arguments: JsonObject,
-        caller: &Caller,
+        mut caller: Caller,
         interrupt: impl Future<Output = Interrupt> + Send,
     ) -> Result<CallToolResult, ErrorData> {
         let entry = self.catalog.find(name).ok_or_else(|| self.unknown_tool(name))?;
-        let cx = Context::new(self, caller, &self.sources[0]);
-        let outcome = match parse(entry, arguments, &cx) {
-            Ok(job) => contained(&cx, interrupt, run(job, &cx)).await,
-            Err(failure) => Err(failure),
+        let span = self.tracer.as_ref().map(|tracer| tracer.start(name, &mut caller.trace));
+        let (started, result) = (self.clock.since_epoch(), self.call_own(entry, arguments, &caller, interrupt).await);
+        let failed = result.is_error == Some(true);
+        self.meter.record(Event::Tool { name, took: self.clock.elapsed(started), failed });
+        if let Some(end) = span {
+            end(failed).await;
+        }
+        Ok(result)
+    }
+
+    async fn call_own(
+        &self,
+        entry: &Entry,
+        arguments: JsonObject,
+        caller: &Caller,
+        interrupt: impl Future<Output = Interrupt>,
+    ) -> CallToolResult {
+        let (cx, spec) = (Context::new(self, caller, &self.sources[0]), &entry.tool.spec);
+        let upstream = spec.needs.map(|_| cx.source.config.name.as_str());
+        let call = Call { tool: &entry.name, arguments: &Value::Null, upstream, how_to_tell: None };
+        match parse(entry, arguments, &cx) {
+            Err(failure) => self.failed(&failure, &call, &cx).await.0,
+            Ok((job, arguments)) => {
+                let how_to_tell = match spec.effect {
+                    Effect::Changes { how_to_tell, .. } if arguments["dry_run"] != true => Some(how_to_tell),
+                    _ => None,
+                };
+                self.guarded(&Call { arguments: &arguments, how_to_tell, ..call }, &cx, interrupt, run(job, &cx)).await
+            }
+        }
+    }
+
+    /// The layers around every call, outermost first.
+    async fn guarded(
+        &self,
+        call: &Call<'_>,
+        cx: &Context<'_>,
+        interrupt: impl Future<Output = Interrupt>,
+        work: impl Future<Output = Result<CallToolResult, Failure>>,
+    ) -> CallToolResult {
+        let record = Record::open(cx, call.tool, call.upstream, call.arguments);
+        let outcome = contained(cx, interrupt, async {
+            if let Some(limiter) = &self.limiter {
+                limiter.admit(self, call.tool, cx.caller).await?;
+            }
+            let _turn = match call.upstream {
+                Some(_) => Some(self.queue.enter().await?),
+                None => None,
+            };
+            if call.how_to_tell.is_some() {
+                record.state_intent(call.arguments).await?;
+            }
+            work.await.and_then(|result| self.within_platform_limit(result))
+        })
+        .await;
+        let (result, outcome, code) = match outcome {
+            Ok(result) => (result, Outcome::Ok, None),
+            Err(failure) => {
+                let (result, code) = self.failed(&failure, call, cx).await;
+                let limited = matches!(failure, Failure::RateLimited(_));
+                (result, if limited { Outcome::RefusedRateLimit } else { Outcome::Error }, Some(code))
+            }
         };
-        self.meter.record(Event::Tool { name, took: cx.elapsed(), failed: outcome.is_err() });
-        Ok(outcome.unwrap_or_else(|failure| {
-            let report = report(&failure, entry, &cx);
-            tracing::debug!(tool = name, trace_id = report.trace_id, code = ?report.error.code, "call failed");
-            CallToolResult::error(vec![ContentBlock::text(report.text(self.config.output.budget))])
-        }))
+        record.close(outcome, code).await;
+        result
+    }
+
+    fn within_platform_limit(&self, result: CallToolResult) -> Result<CallToolResult, Failure> {
+        match self.config.platform.reply_limit() {
+            Some(limit) if crate::render::size_as_string(&result) > limit => {
+                Err(Failure::TooLarge { limit, setting: "the platform's limit on a reply" })
+            }
+            _ => Ok(result),
+        }
+    }
+
+    /// The result of a failure, and its code.
+    async fn failed(&self, failure: &Failure, call: &Call<'_>, cx: &Context<'_>) -> (CallToolResult, String) {
+        let (text, code) = if let Failure::RateLimited(wait) = failure {
+            let (message, wait) =
+                ("Rate limit exceeded; retry after retryAfterMs", wait.as_micros().div_ceil(1000) as u64);
+            (json!({"error": message, "code": "RATE_LIMITED", "retryAfterMs": wait}).to_string(), "RATE_LIMITED".into())
+        } else {
+            let facts = CallFacts {
+                tool: call.tool,
+                upstream: call.upstream.unwrap_or("prometheus-mcp"),
+                took: cx.elapsed(),
+                how_to_tell: call.how_to_tell,
+                write_sent: cx.write_sent.load(Ordering::Relaxed),
+            };
+            let report = Report::new(failure, &facts);
+            tracing::debug!(tool = call.tool, trace_id = report.trace_id, code = ?report.error.code, "call failed");
+            (report.text(self.config.output.budget), crate::render::word(&report.error.code))
+        };
+        (CallToolResult::error(vec![ContentBlock::text(text)]), code)
     }
 
     fn unknown_tool(&self, name: &str) -> ErrorData {
@@ -51,9 +147,9 @@ impl Server {
     }
 }
 
-fn parse(entry: &Entry, arguments: JsonObject, cx: &Context) -> Result<Box<dyn Job>, Failure> {
+fn parse(entry: &Entry, arguments: JsonObject, cx: &Context) -> Result<(Box<dyn Job>, Value), Failure> {
     let arguments = arguments::read(arguments, entry.input_schema(), cx.now)?;
-    (entry.tool.parse)(&arguments).map_err(|problem| Failure::invalid(problem.to_string()))
+    Ok(((entry.tool.parse)(&arguments).map_err(|problem| Failure::invalid(problem.to_string()))?, arguments))
 }
 
 /// Ends the work at its deadline or when the host asks, and keeps a panic to this call. Ending it drops the
@@ -75,20 +171,5 @@ async fn contained<T>(
 
 async fn run(job: Box<dyn Job>, cx: &Context<'_>) -> Result<CallToolResult, Failure> {
     let rendered = job.start(cx).await?;
-    let result = rendered.finish(&cx.notices(), &cx.config().output)?;
-    match cx.config().platform.reply_limit() {
-        Some(limit) if crate::render::size_as_string(&result) > limit => {
-            Err(Failure::TooLarge { limit, setting: "the platform's limit on a reply" })
-        }
-        _ => Ok(result),
-    }
-}
-
-fn report(failure: &Failure, entry: &Entry, cx: &Context) -> Report {
-    let how_to_tell = match entry.tool.spec.effect {
-        Effect::Reads => None,
-        Effect::Changes { how_to_tell, .. } => Some(how_to_tell),
-    };
-    let (tool, upstream, write_sent) = (&entry.name, &cx.source.config.name, cx.write_sent.load(Ordering::Relaxed));
-    Report::new(failure, &CallFacts { tool, upstream, took: cx.elapsed(), how_to_tell, write_sent })
+    rendered.finish(&cx.notices(), &cx.config().output)
 }

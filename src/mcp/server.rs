@@ -9,7 +9,8 @@ use super::catalog::Catalog;
 use crate::{
     config::{Config, ConfigError},
     docs::Library,
-    platform::{Clock, Meter},
+    guard::{audit::Audit, bucket::RateStore, queue::Queue, rate::Limiter},
+    platform::{Clock, Meter, Tracer},
     prometheus::client::Source,
 };
 
@@ -23,6 +24,9 @@ pub struct Parts {
     /// One for each of the configuration's sources, in order.
     pub sources: Vec<Source>,
     pub docs: Arc<Library>,
+    pub rate_store: Option<Arc<dyn RateStore>>,
+    pub audit: Option<Arc<dyn Audit>>,
+    pub tracer: Option<Arc<dyn Tracer>>,
     /// Whether unchecked callers beyond this machine can reach the server.
     pub open_to_strangers: bool,
 }
@@ -34,11 +38,15 @@ pub struct Server {
     pub(crate) meter: Arc<dyn Meter>,
     pub(crate) sources: Vec<Source>,
     pub(crate) docs: Arc<Library>,
+    pub(crate) limiter: Option<Limiter>,
+    pub(crate) queue: Queue,
+    pub(crate) audit: Option<Arc<dyn Audit>>,
+    pub(crate) tracer: Option<Arc<dyn Tracer>>,
 }
 
 impl Server {
     pub fn new(config: Config, parts: Parts) -> Result<Self, ConfigError> {
-        let Parts { clock, meter, sources, docs, open_to_strangers } = parts;
+        let Parts { clock, meter, sources, docs, rate_store, audit, tracer, open_to_strangers } = parts;
         let exposed = open_to_strangers && !config.allow_anonymous;
         let lends = |source: &&Source| source.config.holds_credentials() || source.transport.holds_credentials();
         if let Some(source) = sources.iter().find(lends).filter(|_| exposed) {
@@ -52,7 +60,15 @@ impl Server {
                 ),
             ));
         }
-        Ok(Self { catalog: Catalog::new(&config, !exposed), config, clock, meter, sources, docs })
+        let catalog = Catalog::new(&config, !exposed);
+        let is_tool =
+            |name: &&String| name.contains("__") || crate::tools::ALL.iter().any(|tool| name.ends_with(tool.spec.name));
+        if let Some(name) = config.rate.iter().flat_map(|rate| rate.per_tool.keys()).find(|name| !is_tool(name)) {
+            return Err(ConfigError::new("--rate-limit.tool", format_args!("no tool is called {name:?}")));
+        }
+        let limiter = config.rate.clone().map(|rate| Limiter::new(rate, rate_store));
+        let queue = Queue::new(config.limits.running, config.limits.waiting);
+        Ok(Self { catalog, config, clock, meter, sources, docs, limiter, queue, audit, tracer })
     }
 
     /// The answer to `initialize`, from which that to `server/discover` is made too.

@@ -138,7 +138,7 @@ pub async fn keep_updated(server: Arc<Server>) {
             }
             Err(problem) => {
                 tracing::warn!("cannot update the documentation, and the old index stays: {problem}");
-                server.meter.record(Event::DocsUpdateFailed);
+                server.meter.record(Event::Count(crate::platform::Count::DocsUpdateFailures, 1));
                 RETRY_AFTER
             }
         };

@@ -53,14 +53,18 @@ impl ServerHandler for Handler {
         mut context: RequestContext<RoleServer>,
     ) -> Answer<CallToolResponse> {
         let parts = context.extensions.get_mut::<http::request::Parts>();
-        let caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
+        // Only stdio remembers a handshake. A stateless client of an older revision would be named as the SDK.
+        let handshake = context.peer.peer_info().filter(|_| parts.is_none()).map(|info| info.client_info.name.clone());
+        let mut caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
+        caller.client = handshake;
+        caller.read_meta(&context.meta);
         let interrupt = async {
             tokio::select! {
                 () = context.ct.cancelled() => Interrupt::Cancelled,
                 () = self.give_up.cancelled() => Interrupt::ShuttingDown,
             }
         };
-        let result = self.server.call_tool(&call.name, call.arguments.unwrap_or_default(), &caller, interrupt).await?;
+        let result = self.server.call_tool(&call.name, call.arguments.unwrap_or_default(), caller, interrupt).await?;
         if self.server.config.tools.client_logging {
             self.log_to_client(&context, &call.name, result.is_error == Some(true)).await;
         }

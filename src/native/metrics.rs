@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::platform::{Event, Meter};
+use crate::platform::{Count, Event, Meter};
 
 type Label = [(&'static str, String); 1];
 
@@ -54,7 +54,7 @@ pub struct Metrics {
     resources: Calls,
     pub ready: Gauge,
     docs_updated: Gauge,
-    docs_failures: Counter,
+    counts: [Counter; Count::ALL.len()],
 }
 
 fn register<M: prometheus_client::registry::Metric + Clone + Default>(
@@ -87,7 +87,7 @@ impl Metrics {
             resources: Calls::register(ours, "resource", "resource_uri"),
             ready: register(ours, "server_ready", "1 while the server takes calls"),
             docs_updated: register(ours, "docs_last_update_timestamp_seconds", "When the docs were last updated"),
-            docs_failures: register(ours, "docs_update_failures", "How many updates of the docs failed"),
+            counts: Count::ALL.map(|(name, help)| register(ours, name, help)),
             registry,
         }
     }
@@ -111,7 +111,7 @@ impl Meter for Metrics {
             Event::Api { path, took, failed } => self.api.record(path, took, failed),
             Event::Resource { uri, took, failed } => self.resources.record(uri, took, failed),
             Event::DocsUpdated { at } => _ = self.docs_updated.set(at.as_secs() as i64),
-            Event::DocsUpdateFailed => _ = self.docs_failures.inc(),
+            Event::Count(count, by) => _ = self.counts[count as usize].inc_by(by),
         }
     }
 }

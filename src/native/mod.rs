@@ -1,7 +1,10 @@
 //! The host for everywhere but the edge: whatever needs tokio, files, sockets or a cloud SDK.
 
+mod assembly;
+mod audit_writer;
+mod aws;
 mod basic_auth;
-mod clock;
+pub mod clock;
 pub mod docs;
 mod files;
 mod handler;
@@ -10,8 +13,10 @@ pub mod listener;
 pub mod logging;
 mod metrics;
 mod oauth2;
+mod otlp;
 mod service;
 pub mod stdio;
+pub mod stores;
 mod tls;
 mod upstream;
 mod web_config;

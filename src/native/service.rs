@@ -13,25 +13,22 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    assembly::Assembly,
     basic_auth::BasicAuth,
-    clock::SystemClock,
     files::Watched,
     handler::Handler,
-    http_config::HttpConfig,
     metrics::Metrics,
-    upstream::Upstream,
     web_config::{self, WebFile},
 };
 use crate::{
-    config::{Config, ConfigError, Settings, SourceConfig},
+    config::{Config, ConfigError, Settings},
     http::{
         Endpoints, Front, MAX_BODY_BYTES,
         auth::Inbound,
         reply::{self, Response},
     },
-    mcp::{self, Caller, Server},
+    mcp::{Caller, Server},
     platform::Platform,
-    prometheus::client::Source,
 };
 
 /// The server as one stateless HTTP handler, with MCP at `/mcp`. Clones share everything.
@@ -40,6 +37,7 @@ pub struct Service(pub(crate) Arc<Inner>);
 
 pub struct Inner {
     pub front: Front,
+    assembly: Assembly,
     pub handler: Handler,
     pub web: Arc<Watched<WebFile>>,
     pub metrics: Arc<Metrics>,
@@ -66,11 +64,13 @@ impl Service {
         response.map(Full::new)
     }
 
+    /// Writes out the audit entries and spans that are waiting. Call it before the program ends.
+    pub async fn flush(&self) {
+        self.0.assembly.flush().await;
+    }
+
     /// `public` says whether other machines can send MCP requests.
     pub(crate) async fn new(given: &Settings, config: Config, public: bool) -> Result<Self, ConfigError> {
-        for name in given.unknown_variables() {
-            tracing::warn!("the variable {name} names no setting, and is ignored");
-        }
         let web = web_config::watch(config.web.config_file.clone())
             .map_err(|problem| given.error("web.config.file", problem))?;
         let (web, metrics, give_up) = (Arc::new(web), Arc::new(Metrics::new()), CancellationToken::new());
@@ -78,18 +78,12 @@ impl Service {
         let auth = Inbound {
             authenticator: config.web.config_file.is_some().then(|| Arc::new(BasicAuth::new(Arc::clone(&web))) as _),
         };
-        let parts = mcp::Parts {
-            clock: Arc::new(SystemClock),
-            meter: metrics.clone(),
-            sources: config.sources.iter().map(|source| connect(source, &config)).collect::<Result<_, _>>()?,
-            docs: Arc::new(super::docs::library(&config.docs).map_err(|problem| given.error("docs.index", problem))?),
-            open_to_strangers: public && !checks_callers,
-        };
-        let server = Arc::new(Server::new(config, parts)?);
+        let assembly = Assembly::new(given, config, metrics.clone(), public && !checks_callers).await?;
+        let server = Arc::clone(&assembly.server);
         let handler = Handler::new(Arc::clone(&server), give_up.clone());
         let endpoints = Arc::new(Native::new(handler.clone(), Arc::clone(&metrics), &server.config));
         metrics.ready.set(1);
-        Ok(Self(Arc::new(Inner { front: Front { server, auth, endpoints }, handler, web, metrics, give_up })))
+        Ok(Self(Arc::new(Inner { front: Front { server, auth, endpoints }, assembly, handler, web, metrics, give_up })))
     }
 
     pub(crate) fn server(&self) -> &Arc<Server> {
@@ -102,13 +96,6 @@ pub async fn start_lambda() -> Result<Service, ConfigError> {
     let given = Settings::from_env(super::environment());
     super::logging::start(&given)?;
     Service::new(&given, Config::read(&given, Platform::Lambda)?, true).await
-}
-
-fn connect(source: &SourceConfig, config: &Config) -> Result<Source, ConfigError> {
-    let http = source.http_config.as_deref().map_or_else(|| Ok(HttpConfig::for_host(&source.url)), HttpConfig::read);
-    let upstream = http.and_then(|http| Upstream::new(http, config.limits.timeout));
-    let transport = Arc::new(upstream.map_err(|problem| ConfigError::new("--http.config", problem))?);
-    Ok(Source { config: source.clone(), transport })
 }
 
 struct Native {

@@ -60,6 +60,11 @@ impl Transport for Upstream {
         Ok(http::Response::from_parts(head, reply.bytes_stream().map_err(fault).boxed()))
     }
 
+    async fn addresses(&self, url: &url::Url) -> Vec<String> {
+        let found = tokio::net::lookup_host((url.host_str().unwrap_or_default().trim_matches(['[', ']']), 0)).await;
+        found.into_iter().flatten().map(|address| address.ip().to_string()).collect()
+    }
+
     fn holds_credentials(&self) -> bool {
         self.authorizer.is_some() || self.config.holds_credentials()
     }

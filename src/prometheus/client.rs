@@ -13,14 +13,15 @@ use serde_json::Value;
 
 use super::{
     model::{LabelPairs, QueryData, Series, or_default},
-    request::{Request, Verb},
+    request::{Request, Scope, Verb},
     split::{List, Splitter},
-    time::Span,
+    time::{Span, Time},
 };
 use crate::{
     config::SourceConfig,
+    guard::policy,
     mcp::Context,
-    platform::{Body, Event, Fault, FaultKind, Transport, read_up_to},
+    platform::{Body, Count, Event, Fault, FaultKind, Transport, read_up_to},
     recovery::{Credential, Failure, Refusal},
     redact,
     render::clip,
@@ -141,16 +142,39 @@ impl Client<'_> {
         .await
     }
 
+    /// Applies the query policy, then runs the exchange and times it.
     async fn measured<T>(
         self,
         request: &Request,
         exchange: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
+        let policy = &self.cx.config().policy;
+        if let (Some(scope), Some(most)) = (policy.check(request, self.cx.now)?, policy.max_series)
+            && Box::pin(self.count_series(&scope, most + 1)).await? > most
+        {
+            return policy::too_many_series(most);
+        }
         let started = self.cx.clock().since_epoch();
         let outcome = exchange.await;
         let took = self.cx.clock().elapsed(started);
         self.cx.server.meter.record(Event::Api { path: request.route, took, failed: outcome.is_err() });
         outcome
+    }
+
+    /// Counts series up to `most`, and reads no further: older back ends ignore `limit`.
+    async fn count_series(self, scope: &Scope, most: usize) -> Result<usize, Failure> {
+        let Opened { mut body, .. } = self.open(&Request::series(scope).with("limit", most.to_string())).await?;
+        let (mut splitter, mut count) = (Splitter::new(List::Data), 0);
+        while count < most
+            && splitter.held() <= self.cx.config().limits.whole_reply
+            && let Some(chunk) = body.next().await
+        {
+            splitter.feed(&chunk.map_err(|fault| self.network(fault))?, |_| {
+                count += 1;
+                Ok::<_, Failure>(())
+            })?;
+        }
+        Ok(count)
     }
 
     async fn read(self, request: &Request, limit: usize, setting: &'static str) -> Result<(u16, Vec<u8>), Failure> {
@@ -160,6 +184,20 @@ impl Client<'_> {
     }
 
     async fn open(self, request: &Request) -> Result<Opened, Failure> {
+        for retry in 0..self.cx.config().limits.retries {
+            let outcome = self.open_once(request).await;
+            let wait = outcome.as_ref().err().and_then(|failure| super::retry::wait(request, failure, retry));
+            // A retry that the deadline would cut short is worth less than this failure's reason.
+            match wait.filter(|wait| *wait < self.cx.time_left().saturating_sub(self.cx.allowed / 10)) {
+                Some(wait) => self.cx.clock().sleep(wait).await,
+                None => return outcome,
+            }
+            self.cx.server.meter.record(Event::Count(Count::Retries, 1));
+        }
+        self.open_once(request).await
+    }
+
+    async fn open_once(self, request: &Request) -> Result<Opened, Failure> {
         let outgoing = self.build(request)?;
         self.cx.write_sent.fetch_or(request.verb == Verb::Write, Ordering::Relaxed);
         let (head, body) = self.source.transport.send(outgoing).await.map_err(|f| self.network(f))?.into_parts();
@@ -179,6 +217,13 @@ impl Client<'_> {
         let source = &self.source.config;
         let mut params = url::form_urlencoded::Serializer::new(source.url.query().unwrap_or_default().to_owned());
         params.extend_pairs(&request.params);
+        // With no start, these endpoints would read the whole index.
+        let unbounded = request.reads_series() && request.param("start").or(request.param("time")).is_none();
+        if let Some(most) = self.cx.config().policy.max_range.filter(|_| unbounded) {
+            let end = request.param("end").and_then(|end| end.parse().ok()).map_or(self.cx.now, Time::from_seconds);
+            params.append_pair("start", &(end - most).param());
+            self.cx.notices().add(Vec::new(), vec![format!("The query policy limits this to {most} of data.")]);
+        }
         if request.evaluates() {
             params.append_pair("timeout", &Span::from(self.cx.time_left()).max(Span(1)).param());
         }
@@ -198,6 +243,7 @@ impl Client<'_> {
         if in_body {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
         }
+        headers.extend(self.cx.caller.trace.clone());
         headers.extend(source.headers.clone());
         if let Some(credential) = self.callers_credential() {
             headers.insert(header::AUTHORIZATION, credential.clone());

@@ -5,5 +5,6 @@ pub mod client;
 pub mod model;
 pub mod quote;
 pub mod request;
+mod retry;
 mod split;
 pub mod time;

@@ -94,6 +94,15 @@ impl Request {
         self.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
     }
 
+    pub fn has_selectors(&self) -> bool {
+        self.param("query").or(self.param("match[]")).is_some()
+    }
+
+    /// Whether it reads the index or the samples.
+    pub fn reads_series(&self) -> bool {
+        self.has_selectors() || self.route.starts_with("/api/v1/label")
+    }
+
     /// Whether the back end evaluates PromQL for it.
     pub fn evaluates(&self) -> bool {
         matches!(self.route, "/api/v1/query" | "/api/v1/query_range")

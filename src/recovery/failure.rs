@@ -31,6 +31,18 @@ pub enum Failure {
         limit: usize,
         setting: &'static str,
     },
+    /// Our own rate limit, with the wait.
+    RateLimited(Duration),
+    /// Too many calls are waiting for their turn.
+    Busy,
+    /// The query policy refuses it.
+    Policy {
+        reason: &'static str,
+        message: String,
+        next: &'static str,
+    },
+    /// A store that the call may not go on without.
+    Unavailable(&'static str),
     Cancelled,
     ShuttingDown,
     Internal(String),

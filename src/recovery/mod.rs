@@ -7,4 +7,4 @@ mod report;
 
 pub use failure::{Credential, Failure, Refusal};
 pub use refusal::Cause;
-pub use report::{CallFacts, Report};
+pub use report::{CallFacts, Report, Summary, describe};

@@ -65,7 +65,11 @@ impl Report {
             duration_ms: call.took.as_millis() as u64,
             exception_name: None,
         };
-        let reason = matches!(failure, Failure::Argument { .. }).then_some("invalid_argument");
+        let reason = match failure {
+            Failure::Argument { .. } => Some("invalid_argument"),
+            Failure::Policy { reason, .. } => Some(*reason),
+            _ => None,
+        };
         let trace_id = format!("err_{}", uuid::Uuid::new_v4());
         Self { ok: false, code, message: clip(&message, 1800).into(), reason, trace_id, error }
     }
@@ -94,7 +98,7 @@ fn leaves_outcome_open(failure: &Failure) -> bool {
     }
 }
 
-fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
+pub fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
     match failure {
         Failure::Argument { code, message } => (
             Summary::Rejected,
@@ -117,6 +121,32 @@ fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
             Diagnosis::of(Code::InputTooLarge)
                 .next("Ask for less: add label matchers, aggregate, shorten the range or raise the step.")
                 .next("Without detail=raw or truncation_limit=-1, far larger results are summarised."),
+        ),
+        Failure::RateLimited(wait) => (
+            Summary::Busy,
+            "Rate limit exceeded.".into(),
+            Diagnosis::of(Code::RateLimited).retry(wait.as_millis() as u64, 2, Backoff::RespectRetryAfter),
+        ),
+        Failure::Busy => (
+            Summary::Busy,
+            "Too many calls are running and waiting (--prometheus.max-concurrent-queries).".into(),
+            (Diagnosis::of(Code::ConcurrencyLimited).within(Category::Tool, Category::RateLimit))
+                .retry(2000, 3, Backoff::Exponential)
+                .next("Wait retry.after_ms, then send one call at a time."),
+        ),
+        Failure::Policy { message, next, .. } => (
+            Summary::Rejected,
+            message.clone(),
+            (Diagnosis::of(Code::PreconditionFailed).within(Category::Tool, Category::Validation))
+                .next(*next)
+                .never("Do not split the query into many to get around the policy."),
+        ),
+        Failure::Unavailable(what) => (
+            Summary::ConnectionError,
+            format!("{what} is unavailable, so the tool did not run."),
+            (Diagnosis::of(Code::Upstream503).within(Category::Tool, Category::Tool))
+                .retry(5000, 2, Backoff::Exponential)
+                .ask("If it lasts, have whoever runs this server read its log."),
         ),
         Failure::Cancelled => (
             Summary::ConnectionError,

@@ -103,11 +103,15 @@ pub struct DeleteSeries {
     start_time: When,
     /// As start_time
     end_time: When,
+    /// Only count the series that have samples to delete
+    dry_run: Option<bool>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Deleted {
     message: &'static str,
+    /// In a dry run, the series that have samples to delete
+    series: Option<usize>,
     start: Time,
     end: Time,
 }
@@ -130,10 +134,25 @@ impl Tool for DeleteSeries {
 
     async fn run(self, cx: &Context<'_>) -> Outcome<Deleted> {
         let (start, end) = (self.start_time.resolve(cx.now), self.end_time.resolve(cx.now));
+        if self.dry_run == Some(true) {
+            // The series endpoint answers by whole chunks, so it would count series with no sample in the range.
+            let (mut found, window) = (std::collections::BTreeSet::new(), (end - start).0 + 1);
+            for selector in &self.matches {
+                let request = Request::instant(&format!("last_over_time({selector}\n[{window}ms])"), end);
+                cx.api().each_series(request, |series| _ = found.insert(series.metric.to_labels())).await?;
+            }
+            return Ok(Reply::new(&Deleted {
+                message: "Nothing was deleted: this was a dry run.",
+                series: Some(found.len()),
+                start,
+                end,
+            }));
+        }
         let scope = Scope { matches: self.matches, start: Some(start), end: Some(end) };
         cx.api().text(Request::write("/api/v1/admin/tsdb/delete_series").scoped(&scope)).await?;
         Ok(Reply::new(&Deleted {
             message: "The samples were deleted. clean_tombstones frees their disk space.",
+            series: None,
             start,
             end,
         }))

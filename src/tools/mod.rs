@@ -3,6 +3,7 @@
 mod admin;
 mod alerts;
 mod args;
+pub mod connection;
 mod docs;
 mod exemplars;
 mod labels;
@@ -37,6 +38,7 @@ pub static ALL: &[Declaration] = &[
     declare::<status::ListStores>(),
     declare::<status::Healthy>(),
     declare::<status::Ready>(),
+    declare::<connection::CheckConnection>(),
     declare::<admin::Reload>(),
     declare::<admin::Quit>(),
     declare::<admin::Snapshot>(),

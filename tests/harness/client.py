@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 import httpx2
-import mcp
 from anyio.from_thread import start_blocking_portal
 from mcp.client.streamable_http import streamable_http_client
 
+import mcp
 from harness.servers import BINARY, environment
 
 

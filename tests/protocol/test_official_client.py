@@ -1,8 +1,8 @@
 """The official Python client, in both eras, on every host."""
 
-import mcp
 import pytest
 
+import mcp
 from harness.client import official, stdio
 
 

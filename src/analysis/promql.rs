@@ -1,0 +1,205 @@
+//! Parses PromQL within limits, and finds what a query reads. The back end, not this, decides what is valid.
+
+use std::{sync::LazyLock, time::SystemTime};
+
+use promql_parser::{
+    label::MatchOp,
+    parser::{self, AtModifier, Expr, Offset, VectorSelector},
+};
+
+use crate::prometheus::time::{Span, Time};
+
+/// The parser, and dropping what it makes, recurse once for each level and each operator in a chain.
+const DEEPEST: usize = 64;
+const MOST_OPERATORS: usize = 256;
+const LONGEST: usize = 128 << 10;
+/// Marks a string as a regular expression while the parser takes it for a plain one.
+const REGEX: char = '\u{f8ff}';
+
+/// A regular expression in the result holds its text alone: compiling it would cost memory that a caller controls,
+/// and Rust's dialect is not Go's.
+pub fn parse(query: &str) -> Result<Expr, String> {
+    let mut parsed = parser::parse(&prepare(query)?).map_err(|problem| problem.replace(REGEX, ""))?;
+    restore(&mut parsed);
+    Ok(parsed)
+}
+
+/// Checks the limits, and turns each regex matcher into a marked plain one.
+fn prepare(query: &str) -> Result<String, String> {
+    if query.len() > LONGEST || query.contains(REGEX) {
+        return Err(format!("our parser reads at most {LONGEST} bytes, without the character U+F8FF"));
+    }
+    let (mut text, mut chars) = (String::with_capacity(query.len()), query.chars().peekable());
+    let (mut depth, mut operators, mut is_regex) = (0usize, 0, false);
+    while let Some(c) = chars.next() {
+        if c == '~' && text.ends_with(['=', '!']) {
+            text.extend(text.ends_with('!').then_some('='));
+            is_regex = true;
+            continue;
+        }
+        text.push(c);
+        match c {
+            '"' | '\'' | '`' => {
+                text.extend(std::mem::take(&mut is_regex).then_some(REGEX));
+                while let Some(inner) = chars.next() {
+                    text.push(inner);
+                    match inner {
+                        '\\' if c != '`' => text.extend(chars.next()),
+                        _ if inner == c => break,
+                        _ => {}
+                    }
+                }
+            }
+            '#' => text.extend(std::iter::from_fn(|| chars.next_if(|c| *c != '\n'))),
+            '(' | '{' | '[' => depth += 1,
+            ')' | '}' => depth = depth.saturating_sub(1),
+            ']' => depth = depth.saturating_sub(1),
+            '+' | '-' | '*' | '/' | '%' | '^' | '<' | '>' => operators += 1,
+            '=' if chars.peek() == Some(&'=') => operators += 1,
+            '!' if chars.peek() == Some(&'=') && !in_braces(&text) => operators += 1,
+            ':' if text.trim_end_matches(|c: char| c.is_alphanumeric() || ": .".contains(c)).ends_with('[') => {
+                operators += 1
+            }
+            _ if c.is_alphabetic() || c == '_' => {
+                let from = text.len() - c.len_utf8();
+                text.extend(std::iter::from_fn(|| chars.next_if(|c| c.is_alphanumeric() || *c == '_')));
+                let is_word = |word: &&str| text[from..].eq_ignore_ascii_case(word);
+                operators += usize::from(["and", "or", "unless", "atan2"].iter().any(is_word));
+            }
+            _ => {}
+        }
+        if depth > DEEPEST || operators > MOST_OPERATORS {
+            return Err(format!(
+                "our parser reads at most {DEEPEST} levels of brackets and {MOST_OPERATORS} operators"
+            ));
+        }
+    }
+    Ok(text)
+}
+
+fn in_braces(before: &str) -> bool {
+    before
+        .trim_end_matches(|c: char| c.is_alphanumeric() || c.is_whitespace() || "_!".contains(c))
+        .ends_with(['{', ','])
+}
+
+fn restore(expr: &mut Expr) {
+    static UNUSED: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new("").expect("it is empty"));
+    if let Expr::VectorSelector(selector) | Expr::MatrixSelector(parser::MatrixSelector { vs: selector, .. }) = expr {
+        let all = selector.matchers.matchers.iter_mut().chain(selector.matchers.or_matchers.iter_mut().flatten());
+        for matcher in all.filter(|matcher| matcher.value.starts_with(REGEX)) {
+            matcher.value.remove(0);
+            let op = if matcher.op == MatchOp::Equal { MatchOp::Re } else { MatchOp::NotRe };
+            matcher.op = op(UNUSED.clone());
+        }
+    }
+    children_mut(expr).into_iter().for_each(restore);
+}
+
+/// The crate's own visitor skips an aggregation's parameter, which may be a whole query.
+macro_rules! children {
+    ($name:ident, $iter:ident $(, $mut:tt)?) => {
+        pub fn $name(expr: &$($mut)? Expr) -> Vec<&$($mut)? Expr> {
+            let boxes = match expr {
+                Expr::Aggregate(node) => node.param.$iter().chain([&$($mut)? node.expr]).collect(),
+                Expr::Binary(node) => vec![&$($mut)? node.lhs, &$($mut)? node.rhs],
+                Expr::Call(node) => node.args.args.$iter().collect(),
+                Expr::Unary(parser::UnaryExpr { expr })
+                | Expr::Paren(parser::ParenExpr { expr })
+                | Expr::Subquery(parser::SubqueryExpr { expr, .. }) => vec![expr],
+                _ => Vec::new(),
+            };
+            boxes.into_iter().map(|child| &$($mut)? **child).collect()
+        }
+    };
+}
+children!(children, iter);
+children!(children_mut, iter_mut, mut);
+
+/// A selector, and the times whose samples it reads, without the lookback.
+pub struct Read<'a> {
+    pub selector: &'a VectorSelector,
+    pub window: Option<Span>,
+    pub start: Time,
+    pub end: Time,
+}
+
+/// Every selector of a query that is evaluated from `start` to `end`, from left to right.
+pub fn reads(expr: &Expr, start: Time, end: Time) -> Vec<Read<'_>> {
+    fn walk<'a>(expr: &'a Expr, whole: (Time, Time), times: (Time, Time), found: &mut Vec<Read<'a>>) {
+        let shift = |at: &Option<AtModifier>, offset: &Option<Offset>, window: Span| {
+            let fixed = at.as_ref().map(|at| match at {
+                AtModifier::Start => whole.0,
+                AtModifier::End => whole.1,
+                AtModifier::At(time) => {
+                    Time(Span::from(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()).0)
+                }
+            });
+            let back = match offset {
+                Some(Offset::Pos(by)) => Span::from(*by),
+                Some(Offset::Neg(by)) => Span(-Span::from(*by).0),
+                None => Span(0),
+            };
+            (fixed.unwrap_or(times.0) - back - window, fixed.unwrap_or(times.1) - back)
+        };
+        let mut read = |selector: &'a VectorSelector, window: Option<Span>| {
+            let (start, end) = shift(&selector.at, &selector.offset, window.unwrap_or_default());
+            found.push(Read { selector, window, start, end });
+        };
+        match expr {
+            Expr::VectorSelector(selector) => read(selector, None),
+            Expr::MatrixSelector(matrix) => read(&matrix.vs, Some(matrix.range.into())),
+            Expr::Subquery(sub) => walk(&sub.expr, whole, shift(&sub.at, &sub.offset, sub.range.into()), found),
+            _ => children(expr).into_iter().for_each(|child| walk(child, whole, times, found)),
+        }
+    }
+    let mut found = Vec::new();
+    walk(expr, (start, end), (start, end), &mut found);
+    found
+}
+
+/// The longest sum of windows and subquery ranges that are nested in each other.
+pub fn longest_window(expr: &Expr) -> Span {
+    let own = match expr {
+        Expr::MatrixSelector(matrix) => matrix.range.into(),
+        Expr::Subquery(subquery) => subquery.range.into(),
+        _ => Span(0),
+    };
+    Span(own.0.saturating_add(children(expr).into_iter().map(longest_window).max().unwrap_or_default().0))
+}
+
+/// A selector as the series endpoints take it: without a window, an offset or a fixed time.
+pub fn bare(selector: &VectorSelector) -> String {
+    VectorSelector { offset: None, at: None, ..selector.clone() }.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matchers_keep_their_meaning() {
+        for query in [r#"a{b=~"(?P<x>\\d{999}){999}"}"#, r#"a{b!~"=~\"x"}"#, r#"a{b!="é"}"#, r#"{"a.b"="c"}"#] {
+            assert_eq!(parse(query).unwrap().to_string(), query);
+        }
+    }
+
+    #[test]
+    fn finds_selectors_in_parameters_and_subqueries() {
+        let parsed = parse("topk(scalar(a), max_over_time(rate(b[5m] offset 1h)[1d:]))").unwrap();
+        let found: Vec<_> =
+            reads(&parsed, Time(0), Time(0)).iter().map(|read| (bare(read.selector), read.start.0)).collect();
+        assert_eq!(found, [("a".into(), 0), ("b".into(), -Span::minutes(25 * 60 + 5).0)]);
+        assert_eq!(longest_window(&parsed).to_string(), "1d5m");
+    }
+
+    #[test]
+    fn nesting_of_any_kind_is_refused_before_it_can_overflow_the_stack() {
+        let nested = |count: usize| {
+            let chains = ["+a", " or a", "!=a", "==a", "^a", "[1m:]"].map(|link| format!("a{}", link.repeat(count)));
+            chains.into_iter().chain(["-".repeat(count) + "a", "abs(".repeat(count / 4) + "a" + &")".repeat(count / 4)])
+        };
+        assert!(nested(20_000).all(|query| parse(&query).is_err_and(|problem| problem.contains("at most"))));
+        assert_eq!(nested(MOST_OPERATORS).filter_map(|query| Some(parse(&query).ok()?.to_string())).count(), 7);
+    }
+}

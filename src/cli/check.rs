@@ -1,0 +1,28 @@
+//! `--check`: validates the settings, and asks each data source one query.
+
+use super::{Stop, print, serve};
+use crate::{
+    config::{Config, Settings},
+    mcp::{Caller, Context},
+    native::Service,
+    tools::connection,
+};
+
+/// The server that the settings describe, with no port, limit or audit trail.
+pub async fn unguarded(given: &Settings) -> Result<Service, Stop> {
+    let mut config = Config::read(given, serve::platform(given)?)?;
+    (config.rate, config.audit.enabled) = (None, false);
+    let is_public = config.web.listen.iter().any(|address| !crate::config::web::is_loopback(&address.host));
+    let is_public = is_public && config.platform != crate::platform::Platform::Stdio;
+    Ok(Service::new(given, config, is_public).await?)
+}
+
+/// The line is that of the first source that fails, or else of the first.
+pub async fn run(given: &Settings) -> Result<(), Stop> {
+    let (service, caller) = (unguarded(given).await?, Caller::default());
+    let check = async |source| connection::check(&Context::new(service.server(), &caller, source)).await;
+    let reports = futures::future::join_all(service.server().sources.iter().map(check)).await;
+    let report = reports.iter().find(|report| report.code.is_some()).unwrap_or(&reports[0]);
+    print(serde_json::json!(report))?;
+    report.code.map_or(Ok(()), |_| Err(Stop::Exit(3)))
+}

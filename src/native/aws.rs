@@ -1,0 +1,180 @@
+//! AWS: credentials from the SDK's chain, SigV4, and the JSON protocol that its stores speak.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use aws_config::{BehaviorVersion, Region, SdkConfig, sts::AssumeRoleProvider};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, SharedCredentialsProvider},
+};
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
+use bytes::Bytes;
+use serde_json::Value;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::{
+    http_config::HttpConfig,
+    upstream::{Authorizer, Upstream},
+};
+use crate::{
+    platform::{Transport, read_up_to},
+    redact::Secret,
+};
+
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// Loaded at first use: most deployments never need it.
+async fn sdk() -> &'static SdkConfig {
+    static SDK: OnceCell<SdkConfig> = OnceCell::const_new();
+    SDK.get_or_init(|| Box::pin(aws_config::defaults(BehaviorVersion::latest()).load())).await
+}
+
+/// Signs requests to one service.
+#[derive(Default)]
+pub struct Signer {
+    service: &'static str,
+    region: Option<String>,
+    role: Option<String>,
+    credentials: Mutex<Option<Credentials>>,
+}
+
+impl Signer {
+    pub fn new(service: &'static str, region: Option<String>, role: Option<String>) -> Self {
+        Self { service, region, role, ..Self::default() }
+    }
+
+    async fn region(&self) -> Result<&str, String> {
+        match &self.region {
+            Some(region) => Ok(region),
+            None => sdk().await.region().map(Region::as_ref).ok_or_else(|| "no AWS region is set (AWS_REGION)".into()),
+        }
+    }
+
+    async fn credentials(&self) -> Result<Credentials, String> {
+        let mut kept = self.credentials.lock().await;
+        let soon = SystemTime::now() + Duration::from_secs(120);
+        if let Some(credentials) = kept.as_ref().filter(|kept| kept.expiry().is_none_or(|expiry| expiry > soon)) {
+            return Ok(credentials.clone());
+        }
+        let provider = match &self.role {
+            None => sdk().await.credentials_provider().ok_or("no AWS credentials")?,
+            Some(role) => {
+                let role = AssumeRoleProvider::builder(role).session_name("prometheus-mcp").configure(sdk().await);
+                SharedCredentialsProvider::new(
+                    Box::pin(role.region(Region::new(self.region().await?.to_owned())).build()).await,
+                )
+            }
+        };
+        let found = provider.provide_credentials().await.map_err(|problem| {
+            let causes = std::iter::successors(Some(&problem as &dyn std::error::Error), |cause| cause.source());
+            format!("no AWS credentials: {}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        })?;
+        // Made so that logs and errors mask them: AWS repeats the signed request when a signature is wrong.
+        [Some(found.secret_access_key()), found.session_token()]
+            .into_iter()
+            .flatten()
+            .for_each(|text| _ = Secret::from(text.to_owned()));
+        Ok(kept.insert(found).clone())
+    }
+}
+
+#[async_trait]
+impl Authorizer for Signer {
+    async fn authorize(&self, request: &mut http::Request<Bytes>) -> Result<(), String> {
+        let (identity, region) = (self.credentials().await?.into(), self.region().await?);
+        let params = SigningParams::builder().identity(&identity).region(region).name(self.service);
+        let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build();
+        // Proxies rewrite trace headers, so only those that AWS requires are signed.
+        let headers =
+            request.headers().iter().filter(|(name, _)| *name == "content-type" || name.as_str().starts_with("x-amz"));
+        let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let signed = SignableRequest::new(
+            request.method().as_str(),
+            request.uri().to_string(),
+            headers,
+            SignableBody::Bytes(request.body()),
+        )
+        .and_then(|signable| sign(signable, &params.expect("every part is set").into()));
+        signed.map_err(|problem| problem.to_string())?.into_parts().0.apply_to_request_http1x(request);
+        Ok(())
+    }
+}
+
+/// A service that speaks the JSON protocol. Each SDK crate for one would add megabytes for the few calls we make.
+pub struct JsonService {
+    signer: Signer,
+    /// Its name in `AWS_ENDPOINT_URL_…`, the prefix of its operations, and the protocol's version.
+    about: [&'static str; 3],
+    link: OnceCell<(url::Url, Upstream)>,
+}
+
+/// A failed operation.
+pub struct Refused {
+    pub kind: String,
+    pub reply: Value,
+}
+
+impl From<String> for Refused {
+    fn from(kind: String) -> Self {
+        Self { kind, reply: Value::Null }
+    }
+}
+
+impl From<Refused> for String {
+    fn from(Refused { kind, reply }: Refused) -> Self {
+        reply["message"]
+            .as_str()
+            .or(reply["Message"].as_str())
+            .map_or_else(|| kind.clone(), |message| format!("{kind}: {message}"))
+    }
+}
+
+impl JsonService {
+    /// `resource` is a name, or an ARN, whose region is then used.
+    pub fn new(service: &'static str, resource: &str) -> Self {
+        let about = match service {
+            "dynamodb" => ["DYNAMODB", "DynamoDB_20120810", "1.0"],
+            "logs" => ["CLOUDWATCH_LOGS", "Logs_20140328", "1.1"],
+            "ssm" => ["SSM", "AmazonSSM", "1.1"],
+            _ => ["SECRETS_MANAGER", "secretsmanager", "1.1"],
+        };
+        let region = resource.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)).map(Into::into);
+        Self { signer: Signer::new(service, region, None), about, link: OnceCell::new() }
+    }
+
+    async fn link(&self) -> Result<(url::Url, Upstream), String> {
+        let (service, region) = (self.signer.service, self.signer.region().await?);
+        let own = super::environment().remove(&format!("AWS_ENDPOINT_URL_{}", self.about[0]));
+        let given = own.or(sdk().await.endpoint_url().map(Into::into));
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let url = crate::config::settings::http_url(
+            &given.unwrap_or_else(|| format!("https://{service}.{region}.{domain}")),
+        )?;
+        Upstream::new(HttpConfig::for_host(&url), TIME_LIMIT).map(|upstream| (url, upstream))
+    }
+
+    pub async fn call(&self, operation: &str, input: &Value) -> Result<Value, Refused> {
+        let exchange = async {
+            let (url, upstream) = self.link.get_or_try_init(|| self.link()).await?;
+            let mut request = http::Request::post(url.as_str())
+                .header("content-type", format!("application/x-amz-json-{}", self.about[2]))
+                .header("x-amz-target", format!("{}.{operation}", self.about[1]))
+                .body(input.to_string().into())
+                .map_err(|problem| problem.to_string())?;
+            self.signer.authorize(&mut request).await?;
+            let (head, body) = upstream.send(request).await.map_err(|fault| fault.to_string())?.into_parts();
+            Ok::<_, String>((head.status, read_up_to(body, 16 << 20).await.map_err(|fault| fault.to_string())?))
+        };
+        let (status, body) =
+            tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(|_| format!("{operation} got no answer"))??;
+        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        match reply["__type"].as_str().and_then(|kind| kind.rsplit('#').next()) {
+            _ if status.is_success() => Ok(reply),
+            kind => Err(Refused { kind: kind.map_or_else(|| status.to_string(), Into::into), reply }),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+"""`--check`, and trace context."""
+
+import json
+
+import pytest
+
+from demo.stack import wait_for
+from harness.mock import mock
+from harness.servers import run
+
+PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+def test_check_prints_one_line_and_opens_no_audit_log(tmp_path, prometheus, server):
+    done = run(tmp_path, "--check", f"--prometheus.url={prometheus}")
+    report = json.loads(done.stdout)
+    assert (done.returncode, done.stdout.count("\n"), list(tmp_path.iterdir())) == (0, 1, [])
+    assert set(report) == {"message", "elapsedMillis", "addresses", "version", "tls", "mcpVersion"}
+    assert (report["addresses"], report["tls"]) == (["127.0.0.1"], False)
+    assert server.call("check_connection") | {"elapsedMillis": 0} == report | {"elapsedMillis": 0}
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [(lambda seen: seen.hang(), "TIMEOUT"), (None, "CONNECTION_ERROR"), ((401, "bad planted"), "QUERY_ERROR")],
+)
+def test_a_failed_check_exits_3(tmp_path, upstream, answer, code):
+    upstream.answer = answer
+    done = run(
+        tmp_path, "--check", "--prometheus.timeout=2s", f"--prometheus.url={upstream.url.replace('//', '//u:planted@')}"
+    )
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["code"], report["version"]) == (3, code, None)
+    assert "planted" not in done.stdout + done.stderr
+
+
+def test_a_bad_setting_fails_the_check_on_stderr_alone(tmp_path):
+    done = run(tmp_path, "--check", env={"MCP_RETRY_ATTEMPTS": "many"})
+    assert (done.returncode, done.stdout) == (2, "") and "MCP_RETRY_ATTEMPTS" in done.stderr
+
+
+def test_trace_context_is_passed_on_if_well_formed(start, upstream):
+    server = start(upstream.url)
+    server.result("query", {"traceparent": PARENT}, query="up")
+    server.result("query", None, {"traceparent": PARENT, "tracestate": "a=b"}, query="up")
+    server.result("query", {"traceparent": "nonsense"}, query="up")
+    assert [(seen.headers["traceparent"], seen.headers["tracestate"]) for seen in upstream.seen] == [
+        (PARENT, None),
+        (PARENT, "a=b"),
+        (None, None),
+    ]
+
+
+@pytest.mark.parametrize("protocol", ["http/json", ""])
+def test_spans_are_exported(start, upstream, enter, protocol):
+    collector = enter(mock((200, "")))
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+        "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        "OTEL_BSP_SCHEDULE_DELAY": 10,
+    }
+    start(upstream.url, env=env).result("query", {"traceparent": PARENT}, query="planted")
+    (export,) = wait_for("the span", lambda: collector.seen)
+    assert export.path == "/v1/traces" and b"tools/call query" in export.body and b"planted" not in export.body
+    assert export.headers["Content-Type"] == ("application/json" if protocol else "application/x-protobuf")
+    if protocol:
+        (span,) = json.loads(export.body)["resourceSpans"][0]["scopeSpans"][0]["spans"]
+        assert span["parentSpanId"] in PARENT and span["spanId"] in upstream.seen[0].headers["traceparent"]

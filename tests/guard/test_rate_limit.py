@@ -1,0 +1,126 @@
+"""One suite for every rate store."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from demo.stack import free_port, wait_for
+from harness import certificates
+from harness.stores import redis_server
+
+EVERY = pytest.mark.parametrize("store", ["memory", "redis", "dynamodb"], indirect=True)
+SHARED = pytest.mark.parametrize("store", ["redis", "dynamodb"], indirect=True)
+
+
+@pytest.fixture
+def limited(start, upstream, store):
+    # A loaded test machine must not look like an outage.
+    usual = [f"--rate-limit.store={store[0]}", "--rate-limit.store-timeout=20s"]
+    return lambda *flags: start(upstream.url, *usual, *flags, env=store[1])
+
+
+def admitted(server, count=1, who=None, tool="query"):
+    headers = {"Authorization": f"Bearer {who}"} if who else {}
+    return sum(not server.result(tool, headers, query="up").get("isError") for _ in range(count))
+
+
+@EVERY
+def test_a_refusal_has_its_fixed_shape_and_does_not_run_the_tool(limited, upstream):
+    server = limited("--rate-limit.per-minute=2")
+    server.fail("query", nonsense=1)
+    assert admitted(server, 2) == 2
+    refusal = server.fail("query", query="up")
+    assert 20_000 < refusal.pop("retryAfterMs") <= 30_000
+    assert refusal == {"error": "Rate limit exceeded; retry after retryAfterMs", "code": "RATE_LIMITED"}
+    assert len(upstream.seen) == 2
+
+
+@EVERY
+def test_each_tool_and_caller_has_a_bucket(limited):
+    server = limited("--rate-limit.per-minute=1", "--rate-limit.tool=range_query=3")
+    assert [admitted(server, 4, who) for who in ["a", "b", None]] == [1, 1, 1]
+    assert admitted(server, 5, "a", "range_query") == 3
+
+
+@EVERY
+def test_changing_the_header_buys_little_and_refusals_cost_others_nothing(limited):
+    server = limited("--rate-limit.per-minute=1", "--rate-limit.unverified-factor=3")
+    assert admitted(server, 6, "looping") == 1
+    assert sum(admitted(server, 1, f"caller-{n}") for n in range(6)) == 2
+
+
+@SHARED
+def test_four_racing_processes_admit_the_limit_and_no_more(limited):
+    servers = [limited("--rate-limit.per-minute=3") for _ in range(4)]
+    with ThreadPoolExecutor(12) as pool:
+        assert sum(pool.map(lambda server: admitted(server, 2, "same"), servers * 3)) == 3
+
+
+def test_keys_expire_and_hold_no_credential(start, upstream, redis, aws):
+    table = aws.table()
+    for store in [redis.url, f"dynamodb://{table}"]:
+        admitted(
+            start(
+                upstream.url,
+                f"--rate-limit.store={store}",
+                "--rate-limit.per-minute=1",
+                "--rate-limit.store-timeout=20s",
+                env=aws.env,
+            ),
+            1,
+            "planted",
+        )
+    items, keys = aws.client("dynamodb").scan(TableName=table)["Items"], redis.client.keys()
+    assert len(items) == len(keys) == 3 and "planted" not in f"{items}{keys}"
+    assert all("expires" in item for item in items) and all(redis.client.pttl(key) > 0 for key in keys)
+
+
+def test_a_store_that_is_killed_and_restarted(start, upstream, tmp_path):
+    with redis_server(tmp_path) as first:
+        flags = [f"--rate-limit.store={first.url}", "--rate-limit.per-minute=3", "--rate-limit.store-timeout=5s"]
+        server, strict = start(upstream.url, *flags), start(upstream.url, *flags, "--rate-limit.fail-closed")
+        assert admitted(server, 1, "a") == 1
+    assert admitted(server, 4, "a") == 2
+    assert server.metric("prom_mcp_rate_store_failures_total") == 4 and server.logs().count("store is down") == 1
+    assert strict.fail("query", query="up")["error"]["retry"]["safe"]
+    with redis_server(tmp_path, first.port):
+        wait_for("the store to be used again", lambda: admitted(server, 1, "a"))
+        assert admitted(start(upstream.url, *flags), 4, "a") == 2
+        assert admitted(strict, 1, "a") == 0
+
+
+def test_a_store_that_hangs_does_not_hang_calls(start, upstream, redis):
+    server = start(upstream.url, f"--rate-limit.store={redis.url}", "--prometheus.timeout=2s")
+    redis.send_signal(signal.SIGSTOP)
+    assert admitted(server, 5) == 5
+
+
+def test_redis_over_tls_with_a_password(start, upstream, enter, tmp_path):
+    certificates.issue(tmp_path)
+    port = free_port()
+    tls = [
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        "server.crt",
+        "--tls-key-file",
+        "server.key",
+        "--tls-auth-clients",
+        "no",
+    ]
+    enter(redis_server(tmp_path, flags=[*tls, "--requirepass", "hunter22"]))
+    flags = [
+        f"--rate-limit.store=rediss://:hunter22@127.0.0.1:{port}",
+        "--rate-limit.fail-closed",
+        "--rate-limit.store-timeout=5s",
+    ]
+    assert admitted(start(upstream.url, *flags, env={"SSL_CERT_FILE": tmp_path / "ca.crt"})) == 1
+
+
+def test_the_bracketed_variables_work_and_memory_warns_where_instances_are_many(start, upstream):
+    server = start(upstream.url, env={"MCP_RATE_LIMIT_DEFAULT_PER_MINUTE": 1, "K_SERVICE": "s"})
+    assert admitted(server, 2) == 1 and "each instance" in server.logs()
+    outcomes = [json.loads(line)["outcome"] for line in server.logs().splitlines() if line.startswith("{")]
+    assert outcomes == ["ok", "refused-rate-limit"]
