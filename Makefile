@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
 PYTHON := .tools/venv/bin/python
 COMMIT = BUILD_COMMIT=$(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
 
-.PHONY: build docs docs-if-reachable debug demo test test-prometheus2 generate lint lambda
+.PHONY: build docs docs-if-reachable debug demo test test-prometheus2 generate lint lambda package check-deploy deploy-aws deploy-cloud-run
 
 build: docs-if-reachable
 	$(COMMIT) cargo build --release --locked
@@ -25,7 +25,7 @@ demo: debug
 test: debug
 	scripts/install.sh prometheus alertmanager victoriametrics redis python
 	cargo test --workspace --locked
-	$(PYTHON) -m pytest -n 3 --dist loadgroup
+	$(PYTHON) -m pytest -n 3
 
 test-prometheus2: debug
 	scripts/install.sh prometheus2 python
@@ -45,3 +45,29 @@ lint:
 	ruff check . && ruff format --check .
 	mypy demo
 	shellcheck .ci/run scripts/*.sh
+
+ARCH ?= arm64
+LAMBDA_TARGET = $(subst arm64,aarch64,$(ARCH))-unknown-linux-gnu
+lambda: docs
+	scripts/install.sh lambda
+	rm -rf dist/lambda dist/prometheus-mcp-lambda.zip && scripts/licences.sh dist/lambda
+	$(COMMIT) cargo lambda build --release --locked -p prometheus-mcp-lambda --target $(LAMBDA_TARGET)
+	cp target/lambda/prometheus-mcp-lambda/bootstrap dist/lambda
+	cd dist/lambda && python3 -m zipfile -c ../prometheus-mcp-lambda.zip *
+
+package: docs build
+	rm -rf dist/prometheus-mcp && scripts/licences.sh dist/prometheus-mcp
+	cp target/release/prometheus-mcp dist/prometheus-mcp
+	tar -czf dist/prometheus-mcp.tar.gz -C dist prometheus-mcp
+
+# Checks everything in infra/ with its own tool, and runs the packaged function.
+check-deploy: debug
+	$(MAKE) lambda ARCH=$(shell uname -m | sed s/aarch64/arm64/)
+	scripts/install.sh prometheus redis python checkers
+	$(PYTHON) -m pytest -n 2 tests/infra
+
+deploy-aws: lambda
+	ARCH=$(ARCH) scripts/deploy.sh aws
+
+deploy-cloud-run:
+	scripts/deploy.sh cloud-run

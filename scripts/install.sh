@@ -75,6 +75,10 @@ for wanted in "$@"; do
     redis) system redis-server redis-server redis ;;
     shellcheck) system shellcheck shellcheck ;;
     python) python tests/requirements.txt ;;
+    lambda) python functions/lambda/requirements.txt ;;
+    checkers)
+      python tests/infra/requirements.txt
+      conda checkers opentofu terraform-provider-{aws,google,random} kubernetes-helm actionlint docker-compose ;;
     *) echo "nothing is known of $wanted" >&2; exit 2 ;;
   esac
 done

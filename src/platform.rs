@@ -77,6 +77,11 @@ pub trait Transport: Send + Sync {
     fn holds_credentials(&self) -> bool {
         false
     }
+
+    /// Whether it shows a certificate or a header of the server's even beside a caller's `Authorization`.
+    fn always_identifies(&self) -> bool {
+        false
+    }
 }
 
 pub type Body = BoxStream<'static, Result<Bytes, Fault>>;

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{Stop, print};
 use crate::{
-    config::{Config, Settings},
+    config::Settings,
     guard::audit::Entry,
-    native::{clock::SystemClock, stores},
+    native::{clock::SystemClock, config_file, stores},
     platform::{Clock, Platform},
     prometheus::time::{Time, When},
     render::word,
@@ -28,7 +28,7 @@ pub fn command() -> Command {
 }
 
 pub async fn run(given: &Settings, asked: &ArgMatches) -> Result<(), Stop> {
-    let (config, now) = (Config::read(given, Platform::Stdio)?, <dyn Clock>::now(&SystemClock));
+    let (config, now) = (config_file::load(given, Platform::Stdio).await?, <dyn Clock>::now(&SystemClock));
     let time = |name| asked.get_one::<When>(name).map(|when| when.resolve(now));
     let (since, until) = (time("since").unwrap_or(Time(0)), time("until").unwrap_or(Time(i64::MAX)));
     let is = |name, value: Option<&String>| asked.get_one::<String>(name).is_none_or(|wanted| Some(wanted) == value);

@@ -2,15 +2,15 @@
 
 use super::{Stop, print, serve};
 use crate::{
-    config::{Config, Settings},
+    config::Settings,
     mcp::{Caller, Context},
-    native::Service,
+    native::{Service, config_file},
     tools::connection,
 };
 
 /// The server that the settings describe, with no port, limit or audit trail.
 pub async fn unguarded(given: &Settings) -> Result<Service, Stop> {
-    let mut config = Config::read(given, serve::platform(given)?)?;
+    let mut config = config_file::load(given, serve::platform(given)?).await?;
     (config.rate, config.audit.enabled) = (None, false);
     let is_public = config.web.listen.iter().any(|address| !crate::config::web::is_loopback(&address.host));
     let is_public = is_public && config.platform != crate::platform::Platform::Stdio;

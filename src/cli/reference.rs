@@ -48,7 +48,8 @@ fn flags_page() -> String {
             };
             let default = if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
             let alias = flag.alias.map(|alias| format!(" Also `{alias}`.")).unwrap_or_default();
-            _ = writeln!(page, "| `--{}{value}` | {default} | {}{alias} |", flag.name, cell(flag.help));
+            let secret = if flag.secret { " May be a [secret reference](callers.md#secrets)." } else { "" };
+            _ = writeln!(page, "| `--{}{value}` | {default} | {}{alias}{secret} |", flag.name, cell(flag.help));
         }
     }
     page
@@ -64,6 +65,7 @@ fn tools_page() -> String {
         let loaded = match spec.group {
             Group::Core => " Always loaded.",
             Group::Standard => "",
+            Group::Several => " Listed only with several data sources.",
             Group::Admin => " Needs `--dangerous.enable-tsdb-admin-tools`.",
         };
         let effect = if spec.effect == Effect::Reads { "" } else { " Left out by `--mcp.read-only`." };

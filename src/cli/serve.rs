@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Stop;
 use crate::{
-    config::{Config, Settings},
+    config::Settings,
     native::{self, Service, listener},
     platform::Platform,
 };
@@ -16,7 +16,7 @@ pub fn platform(given: &Settings) -> Result<Platform, Stop> {
 }
 
 pub async fn run(given: &Settings) -> Result<(), Stop> {
-    let config = Config::read(given, platform(given)?)?;
+    let config = native::config_file::load(given, platform(given)?).await?;
     let on_stdio = config.platform == Platform::Stdio;
     let stop = stop_on_signal().map_err(Stop::failed)?;
     let listeners = listener::bind(&config.web).await?;

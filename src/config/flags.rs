@@ -15,19 +15,21 @@ pub struct Flag {
     pub default: &'static str,
     /// A further environment variable for it.
     pub alias: Option<&'static str>,
+    /// Its value may be kept in a file, Secrets Manager or SSM.
+    pub secret: bool,
     pub help: &'static str,
 }
 
 const fn switch(name: &'static str, default: bool, help: &'static str) -> Flag {
-    Flag { name, kind: Kind::Switch, default: if default { "true" } else { "false" }, alias: None, help }
+    Flag { name, kind: Kind::Switch, default: if default { "true" } else { "false" }, alias: None, secret: false, help }
 }
 
 const fn one(name: &'static str, value: &'static str, default: &'static str, help: &'static str) -> Flag {
-    Flag { name, kind: Kind::One(value), default, alias: None, help }
+    Flag { name, kind: Kind::One(value), default, alias: None, secret: false, help }
 }
 
 const fn many(name: &'static str, value: &'static str, default: &'static str, help: &'static str) -> Flag {
-    Flag { name, kind: Kind::Many(value), default, alias: None, help }
+    Flag { name, kind: Kind::Many(value), default, alias: None, secret: false, help }
 }
 
 pub const ENV_PREFIXES: [&str; 2] = ["PROMETHEUS_MCP_", "PROMETHEUS_MCP_SERVER_"];
@@ -35,6 +37,10 @@ pub const ENV_PREFIXES: [&str; 2] = ["PROMETHEUS_MCP_", "PROMETHEUS_MCP_SERVER_"
 impl Flag {
     const fn or(self, variable: &'static str) -> Self {
         Self { alias: Some(variable), ..self }
+    }
+
+    const fn secret(self) -> Self {
+        Self { secret: true, ..self }
     }
 
     /// The environment variables that set it, the strongest first.
@@ -56,8 +62,8 @@ pub fn all() -> impl Iterator<Item = &'static Flag> {
 #[rustfmt::skip]
 pub const GROUPS: &[(&str, &[Flag])] = &[
     ("Prometheus", &[
-        one("prometheus.url", "URL", "http://127.0.0.1:9090", "Where the API is, with any path prefix. A user and password in it are sent as basic auth."),
-        one("prometheus.backend", "NAME", "prometheus", "The kind of server: prometheus or thanos. Only tools that it can serve are listed."),
+        one("prometheus.url", "URL", "http://127.0.0.1:9090", "Where the API is, with any path prefix. A user and password in it are sent as basic auth.").secret(),
+        one("prometheus.backend", "NAME", "prometheus", "The kind of server: prometheus, thanos, mimir (or cortex), victoriametrics, amp or gmp. Only tools that it can serve are listed."),
         one("prometheus.timeout", "DURATION", "1m", "The deadline of one tool call. The back end gets what is left of it as the query's timeout.").or("MCP_OPERATION_TIMEOUT"),
         one("prometheus.max-concurrent-queries", "N", "20", "The most calls that use the back end at once, in one process.").or("MCP_MAX_CONCURRENT_QUERIES"),
         one("prometheus.max-queued-queries", "N", "1024", "The most calls that wait for a turn. Further ones fail as BUSY."),
@@ -65,10 +71,21 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         one("prometheus.truncation-limit", "N", "0", "The most entries in a result, unless a call sets its own. 0 leaves it to the budget.").or("MCP_MAX_ROWS"),
         one("prometheus.max-response-bytes", "SIZE", "512MiB", "The largest query or series reply, after decompression. Replies that are decoded whole may be a quarter of this."),
         one("http.config", "FILE", "", "A Prometheus HTTP client file: credentials, TLS, proxy and headers."),
+        one("prometheus.authorization", "VALUE", "", "The server's own Authorization header. A single word is a bearer token.").secret(),
+        many("prometheus.header", "NAME: VALUE", "", "A header for every request.").secret(),
+        one("prometheus.tenant", "TENANT", "", "A fixed tenant: X-Scope-OrgID, or THANOS-TENANT on Thanos."),
+        many("prometheus.forward-header", "NAME", "", "A header that callers may pass on."),
+        one("prometheus.region", "REGION", "", "For amp: the region to sign for. By default the URL's, or else AWS_REGION."),
+        one("prometheus.role-arn", "ARN", "", "For amp: a role to assume."),
+        one("prometheus.external-url", "URL", "", "Where people open Prometheus's web UI, for links to graphs."),
+        one("alertmanager.url", "URL", "", "An Alertmanager, for silences. At the origin of --prometheus.url it gets the same credentials.").secret(),
+        one("alertmanager.http-config", "FILE", "", "An HTTP client file for it."),
+        one("config.file", "FILE", "", "A YAML file that names several data sources, or MCP servers to proxy."),
     ]),
     ("Tools and results", &[
         one("mcp.transport", "NAME", "stdio", "stdio or http."),
         many("mcp.tools", "NAME", "all", "all, core, or a tool to load beside the core."),
+        one("mcp.tool-prefix", "TEXT", "", "Begins every tool's name, for a client that has two copies of this server."),
         switch("mcp.read-only", false, "Leave out every tool that changes anything."),
         switch("dangerous.enable-tsdb-admin-tools", false, "Load snapshot, clean_tombstones and delete_series."),
         one("mcp.max-response-bytes", "SIZE", "16384", "The budget of one result, for its text and its structured content alike. At least 1024.").or("MCP_MAX_RESPONSE_BYTES"),
@@ -82,29 +99,38 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         many("web.listen-address", "ADDRESS", "", "Where to listen. Without it: every interface at $PORT if that is set, else 127.0.0.1:8080. On stdio, only this opens a port."),
         switch("web.systemd-socket", false, "Listen on the sockets that systemd passes."),
         one("web.config.file", "FILE", "", "A Prometheus web configuration file: TLS, basic auth and response headers."),
+        one("web.public-url", "URL", "", "Where clients reach this server. The mode oidc needs it."),
         many("web.allowed-host", "HOST", "", "A Host to serve. Without any, a loopback listener serves loopback names and any other serves all. * allows all."),
         many("web.allowed-origin", "ORIGIN", "", "A web origin that may call, with CORS. * allows all."),
         one("web.telemetry-path", "PATH", "/metrics", "Where our own metrics are served."),
+        switch("web.telemetry-open", false, "Serve them without checking the caller."),
         one("web.max-requests", "N", "40", "The most scrapes of those at once. 0 means no limit."),
         one("web.max-connections", "N", "4096", "The most open connections; further ones wait to be accepted."),
     ]),
     ("Callers", &[
+        one("auth.mode", "MODE", "forward", "forward, token, gateway or oidc."),
+        many("auth.token", "NAME=TOKEN", "", "For token: a caller's name and bearer token.").secret(),
+        one("auth.oidc.issuer", "URL", "", "For oidc: the issuer, exactly as its tokens name it."),
+        many("auth.oidc.audience", "TEXT", "", "An audience to accept. By default the public URL with /mcp."),
+        one("auth.oidc.jwks-url", "URL", "", "The issuer's keys, if its discovery document does not lead to them."),
+        one("auth.oidc.write-scope", "SCOPE", "prometheus:write", "The scope for tools that change things."),
+        many("auth.tenant", "USER=TENANT", "", "A tenant that a verified caller may use. Their first is their default."),
         switch("auth.allow-anonymous", false, "Something in front checks callers, so serve them beyond loopback with our own credentials and all tools."),
-        one("auth.hash-key", "SECRET", "", "The key with which credentials are hashed to tell callers apart. Without it, one is made in the rate limit's store."),
+        one("auth.hash-key", "SECRET", "", "The key with which credentials are hashed to tell callers apart. Without it, one is made in the rate limit's store.").secret(),
     ]),
     ("Rate limit", &[
         switch("rate-limit.enabled", true, "Limit each caller's calls of each tool.").or("MCP_RATE_LIMIT_ENABLED"),
         one("rate-limit.per-minute", "N", "100", "Calls a minute, which is also the largest burst.").or("MCP_RATE_LIMIT_DEFAULT_PER_MINUTE"),
         many("rate-limit.tool", "TOOL=N", "", "Another limit for one tool."),
         one("rate-limit.unverified-factor", "N", "10", "Unverified callers together get this many times one caller's limit."),
-        one("rate-limit.store", "STORE", "memory", "memory, redis://HOST, rediss://HOST or dynamodb://TABLE; at the edge, durable-object://BINDING."),
+        one("rate-limit.store", "STORE", "memory", "memory, redis://HOST, rediss://HOST or dynamodb://TABLE; at the edge, durable-object://BINDING.").secret(),
         one("rate-limit.store-timeout", "DURATION", "230ms", "How long a call waits for that store."),
         switch("rate-limit.fail-closed", false, "While the store is down, fail calls rather than use the local limit."),
         one("store.prefix", "TEXT", "prometheus-mcp", "Begins every key in Redis and DynamoDB, so that deployments can share one."),
     ]),
     ("Audit", &[
         switch("audit.enabled", true, "Write a line for every call.").or("MCP_AUDIT_ENABLED"),
-        one("audit.sink", "SINK", "", "file, stdout, redis://HOST, dynamodb://TABLE or cloudwatch://GROUP; at the edge, stdout or queue://BINDING. By default the file on stdio or with a path, else stdout."),
+        one("audit.sink", "SINK", "", "file, stdout, redis://HOST, dynamodb://TABLE or cloudwatch://GROUP; at the edge, stdout or queue://BINDING. By default the file on stdio or with a path, else stdout.").secret(),
         one("audit.path", "FILE", "", "The audit file. By default, prometheus-mcp/audit.jsonl in the user's state folder.").or("MCP_AUDIT_LOG_PATH"),
         one("audit.max-file-size-mb", "N", "100", "The size, in MiB, that the file is rotated before it would pass.").or("MCP_AUDIT_MAX_FILE_SIZE_MB"),
         one("audit.retention-days", "N", "90", "How long rotated files, and entries in Redis and DynamoDB, are kept.").or("MCP_AUDIT_RETENTION_DAYS"),

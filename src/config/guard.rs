@@ -49,6 +49,7 @@ pub struct RateConfig {
     pub per_minute: u64,
     pub per_tool: BTreeMap<String, u64>,
     pub shared_factor: u64,
+    pub tool_prefix: String,
     pub store: Place,
     pub store_timeout: Duration,
     pub fail_closed: bool,
@@ -69,6 +70,7 @@ impl RateConfig {
         let config = Self {
             per_minute: given.get("rate-limit.per-minute", number)?,
             per_tool: given.list("rate-limit.tool", per_tool)?.into_iter().collect(),
+            tool_prefix: super::tool_prefix(given)?,
             shared_factor: given.get("rate-limit.unverified-factor", number)?,
             store: given.get("rate-limit.store", |text| Place::parse(text, stores))?,
             store_timeout: given.get("rate-limit.store-timeout", settings::duration)?,

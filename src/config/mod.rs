@@ -1,10 +1,12 @@
 //! Flags, environment and files, read once into validated types.
 
+pub mod auth;
 pub mod flags;
 pub mod guard;
 pub mod settings;
 pub mod source;
 pub mod web;
+pub mod yaml;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -21,7 +23,7 @@ pub struct Config {
     pub output: OutputConfig,
     pub limits: Limits,
     pub web: WebConfig,
-    pub allow_anonymous: bool,
+    pub auth: auth::AuthConfig,
     pub docs: DocsConfig,
     pub rate: Option<guard::RateConfig>,
     pub audit: guard::AuditConfig,
@@ -31,6 +33,7 @@ pub struct Config {
 
 pub struct ToolsConfig {
     pub selected: Vec<String>,
+    pub prefix: String,
     pub read_only: bool,
     pub admin: bool,
     pub client_logging: bool,
@@ -65,10 +68,12 @@ impl Config {
     pub fn read(given: &Settings, platform: Platform) -> Result<Self, ConfigError> {
         let streamed_reply = given.get("prometheus.max-response-bytes", settings::size)?;
         let names = given.list("mcp.tools", settings::text)?;
+        let auth = auth::AuthConfig::read(given, platform)?;
         Ok(Self {
             platform,
             sources: vec![SourceConfig::from_flags(given)?],
             tools: ToolsConfig {
+                prefix: tool_prefix(given)?,
                 selected: names
                     .iter()
                     .flat_map(|names| names.split(','))
@@ -100,7 +105,7 @@ impl Config {
             audit: guard::AuditConfig::read(given, platform)?,
             policy: guard::Policy::read(given)?,
             store_prefix: given.get("store.prefix", settings::text)?,
-            allow_anonymous: given.switch("auth.allow-anonymous")?,
+            auth,
             docs: DocsConfig {
                 index: given.optional("docs.index", str::parse)?,
                 auto_update: given.switch("docs.auto-update")?,
@@ -108,4 +113,15 @@ impl Config {
             },
         })
     }
+}
+
+/// Ends in a separator, unless it is empty.
+fn tool_prefix(given: &Settings) -> Result<String, ConfigError> {
+    let read =
+        |text: &str| match text.len() <= 32 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+            true if text.ends_with(['_', '-']) => Ok(text.to_owned()),
+            true => Ok(format!("{text}_")),
+            false => Err("may be up to 32 letters, digits, _ and -"),
+        };
+    Ok(given.optional("mcp.tool-prefix", read)?.unwrap_or_default())
 }

@@ -16,12 +16,14 @@ impl ConfigError {
     }
 }
 
+#[derive(Clone)]
 struct Given {
     values: Vec<String>,
     /// The environment variable that it came from, if not the command line.
     variable: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Settings {
     given: BTreeMap<&'static str, Given>,
     env: BTreeMap<String, String>,
@@ -49,6 +51,13 @@ impl Settings {
     /// Sets a flag as the command line does, over the environment.
     pub fn set(&mut self, name: &'static str, values: Vec<String>) {
         self.given.insert(name, Given { values, variable: None });
+    }
+
+    /// Puts other values in a setting's place, and keeps where it came from.
+    pub fn replace(&mut self, name: &str, values: Vec<String>) {
+        if let Some(given) = self.given.get_mut(name) {
+            given.values = values;
+        }
     }
 
     /// Variables with our prefix that name no setting, less those that Kubernetes makes for a service of our name.

@@ -16,6 +16,7 @@ pub struct WebConfig {
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub telemetry_path: String,
+    pub telemetry_open: bool,
     pub max_scrapes: usize,
     pub max_connections: usize,
 }
@@ -36,7 +37,7 @@ impl WebConfig {
             listen.push(address(&default).map_err(|problem| ConfigError::new("PORT", problem))?);
         }
         let path = |text: &str| match text {
-            "/" | "/mcp" => Err("is in use for something else"),
+            "/" | "/mcp" | "/mcp/" => Err("is in use for something else"),
             _ if text.starts_with('/') => Ok(text.to_owned()),
             _ => Err("must start with /"),
         };
@@ -47,6 +48,7 @@ impl WebConfig {
             allowed_hosts: given.list("web.allowed-host", host)?,
             allowed_origins: given.list("web.allowed-origin", origin)?,
             telemetry_path: given.get("web.telemetry-path", path)?,
+            telemetry_open: given.switch("web.telemetry-open")?,
             max_scrapes: given.get("web.max-requests", settings::count)?,
             max_connections: given.get("web.max-connections", settings::positive)?,
         })

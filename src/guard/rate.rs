@@ -117,7 +117,11 @@ impl Limiter {
     }
 
     fn buckets(&self, tool: &str, caller: &Caller) -> Vec<Bucket> {
-        let per_minute = self.config.per_tool.get(tool).copied().unwrap_or(self.config.per_minute);
+        let per_minute = [tool, tool.strip_prefix(&self.config.tool_prefix).unwrap_or(tool)]
+            .iter()
+            .find_map(|name| self.config.per_tool.get(*name))
+            .copied()
+            .unwrap_or(self.config.per_minute);
         let bucket = |who: &str, per_minute| Bucket { key: format!("rate:{tool}:{who}"), per_minute };
         let own = match (&caller.subject, &caller.credential) {
             (Some(subject), _) => return vec![bucket(&format!("user-{}", digest("", subject.as_bytes())), per_minute)],

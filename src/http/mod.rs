@@ -14,7 +14,10 @@ use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reply::Response;
 
-use crate::mcp::{Caller, Server};
+use crate::{
+    config::auth::{Mode, OidcConfig},
+    mcp::{Caller, Server},
+};
 
 pub const MAX_BODY_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,6 +30,8 @@ pub struct Arrival {
     pub loopback: bool,
     /// When the platform will end the request, as time since the epoch.
     pub deadline: Option<Duration>,
+    /// The caller's name, if the platform's authorizer checked them.
+    pub subject: Option<String>,
 }
 
 /// The parts of the service that differ between hosts.
@@ -47,7 +52,7 @@ pub trait Endpoints: Send + Sync {
 
 pub struct Front {
     pub server: Arc<Server>,
-    pub auth: auth::Inbound,
+    pub authenticator: Option<Arc<dyn auth::Authenticator>>,
     pub endpoints: Arc<dyn Endpoints>,
 }
 
@@ -67,19 +72,29 @@ impl Front {
             _ => {}
         }
         let arrival = parts.extensions.get::<Arrival>().cloned().unwrap_or_default();
-        let cors = match origin::check(&self.server.config.web, &parts, arrival.loopback) {
+        let web = &self.server.config.web;
+        let cors = match origin::check(web, &parts, arrival.loopback) {
             Ok(cors) => cors,
             Err(problem) => return reply::text(StatusCode::FORBIDDEN, problem),
         };
-        let mut response = match &cors {
-            Some(_) if parts.method == Method::OPTIONS => origin::preflight(&parts),
-            _ => match self.auth.caller(&parts, &arrival).await {
+        let metadata = self.oidc().and_then(|oidc| oidc.metadata_at(parts.uri.path()));
+        let mut response = match (&cors, metadata) {
+            (Some(_), _) if parts.method == Method::OPTIONS => origin::preflight(&parts),
+            _ if web.telemetry_open && parts.uri.path() == web.telemetry_path => {
+                self.route(parts, body, Caller::default()).await
+            }
+            (_, Some(metadata)) => reply::json(StatusCode::OK, &metadata),
+            _ => match auth::caller(self.authenticator.as_deref(), &self.server.config, &parts, &arrival).await {
                 Ok(caller) => self.route(parts, body, caller).await,
                 Err(denial) => denial.into_response(),
             },
         };
         origin::add_cors(&mut response, cors);
         response
+    }
+
+    fn oidc(&self) -> Option<&OidcConfig> {
+        if let Mode::Oidc(oidc) = &self.server.config.auth.mode { Some(oidc) } else { None }
     }
 
     async fn route<B>(&self, parts: Parts, body: B, caller: Caller) -> Response
@@ -120,6 +135,13 @@ impl Front {
             Some(Err(_)) => return reply::text(StatusCode::BAD_REQUEST, "The request's body was cut short."),
             None => return reply::text(StatusCode::REQUEST_TIMEOUT, "The request's body took over 30 s to arrive."),
         };
+        // The pipeline refuses such a call too, but only a 403 makes a client ask its user for the scope.
+        if let Some(oidc) = self.oidc().filter(|_| caller.read_only)
+            && let Ok(message) = serde_json::from_slice::<serde_json::Value>(&body)
+            && message["params"]["name"].as_str().is_some_and(|name| self.server.changes_things(name))
+        {
+            return oidc.insufficient_scope().into_response();
+        }
         // Every answer is plain JSON, so there is nothing to negotiate.
         parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         if body.trim_ascii_start().starts_with(b"[") {

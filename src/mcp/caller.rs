@@ -15,6 +15,12 @@ pub struct Caller {
     pub credential: Option<HeaderValue>,
     /// The name that we or the platform verified.
     pub subject: Option<String>,
+    /// Their token lacks the scope for tools that change things.
+    pub read_only: bool,
+    /// They came over HTTP, and so may not name this machine's files.
+    pub remote: bool,
+    /// Those of their headers that some source takes.
+    pub headers: HeaderMap,
     /// The program that calls, in its own words.
     pub client: Option<String>,
     /// W3C trace context, which goes on to the back end.
@@ -59,8 +65,11 @@ impl Caller {
             let is_key = |password: &str| matches!(password, "" | "x" | "X" | "x-oauth-basic" | "api_token");
             return pair.split_once(':').filter(|(_, password)| !is_key(password)).map(|(user, _)| user.into());
         }
-        let claims: serde_json::Value =
-            serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
-        claims["sub"].as_str().map(Into::into)
+        unchecked_claims(token)?["sub"].as_str().map(Into::into)
     }
+}
+
+/// A JWT's claims, whoever signed it.
+pub fn unchecked_claims(token: &str) -> Option<serde_json::Value> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }

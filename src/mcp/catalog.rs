@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde_json::{Value, json};
 
 use super::{Declaration, Effect, Group, schema};
-use crate::{analysis::names::nearest, config::Config, prometheus::backend::Api, tools};
+use crate::{analysis::names::nearest, config::Config, tools};
 
 pub struct Catalog {
     entries: Vec<Entry>,
@@ -16,6 +16,8 @@ pub struct Catalog {
 pub struct Entry {
     pub name: String,
     pub tool: &'static Declaration,
+    /// The data sources to choose from, where the server has several.
+    sources: Vec<String>,
     input: OnceLock<Value>,
 }
 
@@ -36,19 +38,19 @@ impl Catalog {
             let loaded = match spec.group {
                 Group::Core => true,
                 Group::Standard => chosen,
+                Group::Several => config.sources.len() > 1,
                 Group::Admin => chosen && config.tools.admin,
             };
-            // On Thanos, `targets_metadata` falls back on metadata without targets.
-            let served = |api| {
-                config.sources.iter().any(|source| {
-                    source.backend.has(api) || api == Api::TargetsMetadata && source.backend.has(Api::Stores)
-                })
-            };
             loaded
-                && spec.needs.is_none_or(served)
+                && spec.needs.is_none_or(|api| config.sources.iter().any(|source| source.has(api)))
                 && (spec.effect == Effect::Reads || may_change && !config.tools.read_only)
         };
-        Self { entries: tools::ALL.iter().filter(offered).map(Entry::new).collect(), listing: OnceLock::new() }
+        let entry = |tool: &'static Declaration| {
+            let serving = config.sources.iter().filter(|source| tool.spec.needs.is_some_and(|api| source.has(api)));
+            let sources = serving.filter(|_| config.sources.len() > 1).map(|source| source.name.clone()).collect();
+            Entry { name: format!("{}{}", config.tools.prefix, tool.spec.name), sources, ..Entry::new(tool) }
+        };
+        Self { entries: tools::ALL.iter().filter(offered).map(entry).collect(), listing: OnceLock::new() }
     }
 
     pub fn find(&self, name: &str) -> Option<&Entry> {
@@ -70,11 +72,18 @@ impl Catalog {
 
 impl Entry {
     pub fn new(tool: &'static Declaration) -> Self {
-        Self { name: tool.spec.name.into(), tool, input: OnceLock::new() }
+        Self { name: tool.spec.name.into(), tool, sources: Vec::new(), input: OnceLock::new() }
     }
 
     pub fn input_schema(&self) -> &Value {
-        self.input.get_or_init(self.tool.input)
+        self.input.get_or_init(|| {
+            let mut schema = (self.tool.input)();
+            if let Some(first) = self.sources.first() {
+                schema["properties"]["datasource"] =
+                    json!({"type": "string", "enum": self.sources, "description": format!("Default: {first}")});
+            }
+            schema
+        })
     }
 
     /// The tool as `tools/list` gives it.

@@ -9,10 +9,7 @@ use super::{Caller, Server};
 use crate::{
     config::Config,
     platform::Clock,
-    prometheus::{
-        client::{Client, Source},
-        time::Time,
-    },
+    prometheus::{client::Client, source::Source, time::Time},
     render::{Budget, Notices, Room},
 };
 

@@ -11,7 +11,7 @@ mod schema;
 mod server;
 mod tool;
 
-pub use caller::Caller;
+pub use caller::{Caller, unchecked_claims};
 pub use context::Context;
 pub use pipeline::Interrupt;
 pub use server::{Parts, Server};

@@ -14,6 +14,7 @@ use crate::{
     analysis::names::nearest,
     guard::audit::Outcome,
     platform::Event,
+    prometheus::{source::Source, time::Time},
     recovery::{CallFacts, Failure, Report},
     render::clip,
 };
@@ -61,10 +62,15 @@ impl Server {
         caller: &Caller,
         interrupt: impl Future<Output = Interrupt>,
     ) -> CallToolResult {
-        let (cx, spec) = (Context::new(self, caller, &self.sources[0]), &entry.tool.spec);
+        let (spec, parsed) = (&entry.tool.spec, parse(entry, arguments, self.clock.now()));
+        let named = parsed.as_ref().ok().and_then(|(_, arguments)| arguments["datasource"].as_str());
+        let serves = |source: &&Source| {
+            named.map_or(spec.needs.is_none_or(|api| source.config.has(api)), |name| name == source.config.name)
+        };
+        let cx = Context::new(self, caller, self.sources.iter().find(serves).unwrap_or(&self.sources[0]));
         let upstream = spec.needs.map(|_| cx.source.config.name.as_str());
         let call = Call { tool: &entry.name, arguments: &Value::Null, upstream, how_to_tell: None };
-        match parse(entry, arguments, &cx) {
+        match parsed {
             Err(failure) => self.failed(&failure, &call, &cx).await.0,
             Ok((job, arguments)) => {
                 let how_to_tell = match spec.effect {
@@ -89,6 +95,9 @@ impl Server {
             if let Some(limiter) = &self.limiter {
                 limiter.admit(self, call.tool, cx.caller).await?;
             }
+            if call.how_to_tell.is_some() && cx.caller.read_only {
+                return Err(Failure::Forbidden("Your token lacks the scope for tools that change things."));
+            }
             let _turn = match call.upstream {
                 Some(_) => Some(self.queue.enter().await?),
                 None => None,
@@ -109,6 +118,10 @@ impl Server {
         };
         record.close(outcome, code).await;
         result
+    }
+
+    pub fn changes_things(&self, tool: &str) -> bool {
+        self.catalog.find(tool).is_some_and(|entry| entry.tool.spec.effect != Effect::Reads)
     }
 
     fn within_platform_limit(&self, result: CallToolResult) -> Result<CallToolResult, Failure> {
@@ -147,8 +160,8 @@ impl Server {
     }
 }
 
-fn parse(entry: &Entry, arguments: JsonObject, cx: &Context) -> Result<(Box<dyn Job>, Value), Failure> {
-    let arguments = arguments::read(arguments, entry.input_schema(), cx.now)?;
+fn parse(entry: &Entry, arguments: JsonObject, now: Time) -> Result<(Box<dyn Job>, Value), Failure> {
+    let arguments = arguments::read(arguments, entry.input_schema(), now)?;
     Ok(((entry.tool.parse)(&arguments).map_err(|problem| Failure::invalid(problem.to_string()))?, arguments))
 }
 

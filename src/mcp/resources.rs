@@ -1,4 +1,4 @@
-//! The documentation as MCP resources.
+//! The documentation and the back end's dialect, as MCP resources.
 
 use rmcp::model::{
     CacheScope, ErrorData, ListResourceTemplatesResult, ListResourcesResult, ReadResourceResult, Resource,
@@ -9,13 +9,17 @@ use super::{Server, server::LIST_TTL_MS};
 use crate::{platform::Event, render::clip};
 
 const DOCS: &str = "prometheus://docs";
+const DIALECT: &str = "prometheus://dialect";
 const PAGE: &str = "prometheus://docs/{+file}";
 
 impl Server {
     pub fn list_resources(&self) -> ListResourcesResult {
         let docs =
             Resource::new(DOCS, "docs").with_description("The documentation's file names").with_mime_type("text/plain");
-        ListResourcesResult::with_all_items(vec![docs]).with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public)
+        let dialect = Resource::new(DIALECT, "dialect").with_description("How this back end's PromQL differs");
+        ListResourcesResult::with_all_items(vec![docs, dialect.with_mime_type("text/markdown")])
+            .with_ttl_ms(LIST_TTL_MS)
+            .with_cache_scope(CacheScope::Public)
     }
 
     pub fn list_resource_templates(&self) -> ListResourceTemplatesResult {
@@ -30,6 +34,11 @@ impl Server {
         let (label, mime_type, text) = match uri.strip_prefix(DOCS) {
             Some("" | "/") => (DOCS, "text/plain", Some(self.docs.file_names())),
             Some(rest) => (PAGE, "text/markdown", rest.strip_prefix('/').and_then(|path| self.docs.page_at(path))),
+            None if uri == DIALECT => {
+                let texts: std::collections::BTreeSet<_> =
+                    self.sources.iter().map(|source| source.config.backend.dialect).collect();
+                (DIALECT, "text/markdown", Some(Vec::from_iter(texts).join("\n")))
+            }
             None => ("unknown", "", None),
         };
         self.meter.record(Event::Resource { uri: label, took: self.clock.elapsed(started), failed: text.is_none() });

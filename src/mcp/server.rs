@@ -11,7 +11,7 @@ use crate::{
     docs::Library,
     guard::{audit::Audit, bucket::RateStore, queue::Queue, rate::Limiter},
     platform::{Clock, Meter, Tracer},
-    prometheus::client::Source,
+    prometheus::source::Source,
 };
 
 /// How long a client may keep a list. They change only with a new deployment.
@@ -47,8 +47,10 @@ pub struct Server {
 impl Server {
     pub fn new(config: Config, parts: Parts) -> Result<Self, ConfigError> {
         let Parts { clock, meter, sources, docs, rate_store, audit, tracer, open_to_strangers } = parts;
-        let exposed = open_to_strangers && !config.allow_anonymous;
-        let lends = |source: &&Source| source.config.holds_credentials() || source.transport.holds_credentials();
+        let exposed = open_to_strangers && !config.auth.allow_anonymous;
+        let lends = |source: &&Source| {
+            source.holds_credentials() || source.alertmanager.as_deref().is_some_and(Source::holds_credentials)
+        };
         if let Some(source) = sources.iter().find(lends).filter(|_| exposed) {
             return Err(ConfigError::new(
                 "--auth.allow-anonymous",
@@ -77,9 +79,17 @@ impl Server {
         if self.config.tools.client_logging {
             capabilities["logging"] = json!({});
         }
+        let mut instructions = include_str!("instructions.md").to_owned();
+        if self.sources.iter().any(|source| source.config.backend.name != "prometheus") {
+            instructions += "- The resource prometheus://dialect says how this back end's PromQL differs.\n";
+        }
+        if !self.config.tools.prefix.is_empty() {
+            instructions +=
+                &format!("- Here and in results, tools are named without their prefix {}.\n", self.config.tools.prefix);
+        }
         InitializeResult::new(serde_json::from_value(capabilities).unwrap_or_default())
             .with_server_info(Self::implementation())
-            .with_instructions(include_str!("instructions.md"))
+            .with_instructions(instructions)
     }
 
     pub fn implementation() -> Implementation {

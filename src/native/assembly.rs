@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    audit_writer::Writer, clock::SystemClock, http_config::HttpConfig, otlp::Otlp, stores, upstream::Upstream,
+    audit_writer::Writer, aws::Signer, clock::SystemClock, google::Google, http_config::HttpConfig, otlp::Otlp, stores,
+    upstream::Upstream,
 };
 use crate::{
     config::{Config, ConfigError, Settings, SourceConfig, guard::Place},
     mcp::{Parts, Server},
-    platform::{Meter, Platform},
-    prometheus::client::Source,
+    platform::{Meter, Platform, Transport},
+    prometheus::{backend::Cloud, source::Source},
 };
 
 /// The core, and what must be flushed before its process ends.
@@ -41,7 +42,11 @@ impl Assembly {
         let parts = Parts {
             clock: Arc::new(SystemClock),
             meter,
-            sources: config.sources.iter().map(|source| connect(source, &config)).collect::<Result<_, _>>()?,
+            sources: config
+                .sources
+                .iter()
+                .map(|source| Source::new(source, &|source| connect(source, given, &config)))
+                .collect::<Result<_, _>>()?,
             docs: Arc::new(super::docs::library(&config.docs).map_err(|problem| given.error("docs.index", problem))?),
             rate_store: stores::rate_store(given, &config)?,
             audit: audit.clone().map(|audit| audit as _),
@@ -70,9 +75,12 @@ impl Assembly {
     }
 }
 
-fn connect(source: &SourceConfig, config: &Config) -> Result<Source, ConfigError> {
+fn connect(source: &SourceConfig, given: &Settings, config: &Config) -> Result<Arc<dyn Transport>, ConfigError> {
     let http = source.http_config.as_deref().map_or_else(|| Ok(HttpConfig::for_host(&source.url)), HttpConfig::read);
     let upstream = http.and_then(|http| Upstream::new(http, config.limits.timeout));
-    let transport = Arc::new(upstream.map_err(|problem| ConfigError::new("--http.config", problem))?);
-    Ok(Source { config: source.clone(), transport })
+    let identity = source.backend.cloud.map(|cloud| match cloud {
+        Cloud::Amazon => Arc::new(Signer::new("aps", source.region.clone(), source.role_arn.clone())) as _,
+        Cloud::Google => Arc::new(Google::new(given)) as _,
+    });
+    Ok(Arc::new(upstream.map_err(|problem| ConfigError::new("--http.config", problem))?.or_authorized_by(identity)))
 }

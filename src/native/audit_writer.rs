@@ -73,8 +73,8 @@ async fn write(sink: Box<dyn Sink>, mut waiting: mpsc::Receiver<Job>, dropped: A
             sink.close().await;
         }
         let is_awaited = jobs.iter().any(|job| job.1.is_some());
-jobs.drain(..).filter_map(|job| job.1).for_each(|done| _ = done.send(written.is_ok()));
-if !is_awaited && count < BACKLOG / 8 {
+        jobs.drain(..).filter_map(|job| job.1).for_each(|done| _ = done.send(written.is_ok()));
+        if !is_awaited && count < BACKLOG / 8 {
             tokio::time::sleep(GATHER).await;
         }
     }

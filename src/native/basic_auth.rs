@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
 use super::{files::Watched, web_config::WebFile};
-use crate::http::auth::{Authenticator, Denial};
+use crate::http::auth::{Authenticator, Denial, Verified};
 
 pub struct BasicAuth {
     web: Arc<Watched<WebFile>>,
@@ -52,12 +52,12 @@ impl BasicAuth {
 
 #[async_trait]
 impl Authenticator for BasicAuth {
-    async fn check(&self, parts: &Parts) -> Result<Option<String>, Denial> {
+    async fn check(&self, parts: &Parts) -> Result<Option<Verified>, Denial> {
         let web = self.web.get();
         if web.users.is_empty() && !self.required {
             return Ok(None);
         }
-        self.user(&web, parts).await.map(Some).ok_or_else(|| Denial {
+        self.user(&web, parts).await.map(|user| Some(user.into())).ok_or_else(|| Denial {
             status: StatusCode::UNAUTHORIZED,
             challenge: Some("Basic realm=\"prometheus-mcp\"".into()),
             message:

@@ -10,9 +10,9 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use crate::redact::Secret;
+use crate::{config::yaml, redact::Secret};
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = yaml::MAX_BYTES as u64;
 
 pub fn read(path: &Path) -> Result<String, String> {
     let mut text = String::new();
@@ -28,16 +28,8 @@ pub fn read_secret(path: &Path) -> Result<Secret, String> {
     read(path).map(|text| text.trim().to_owned().into())
 }
 
-pub fn parse_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
-    // An error's snippet of the file could hold a secret, so only its position is given.
-    let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options::<Option<T>>(text, options)
-        .map(Option::unwrap_or_default)
-        .map_err(|problem| problem.to_string())
-}
-
 pub fn read_yaml<T: DeserializeOwned + Default>(path: &Path) -> Result<T, String> {
-    parse_yaml(&read(path)?).map_err(|problem| format!("{}: {problem}", path.display()))
+    yaml::parse(&read(path)?).map_err(|problem| format!("{}: {problem}", path.display()))
 }
 
 /// A path from a configuration file, which is relative to that file's folder.

@@ -112,6 +112,10 @@ impl HttpConfig {
         Self { proxy_from_environment: !url.host_str().is_some_and(crate::config::web::is_loopback), ..Self::default() }
     }
 
+    pub fn from_environment() -> Self {
+        Self { proxy_from_environment: true, ..Self::default() }
+    }
+
     pub fn read(path: &Path) -> Result<Self, String> {
         Ok(Self { origin: path.into(), ..files::read_yaml(path)? })
     }
@@ -186,11 +190,11 @@ impl HttpConfig {
     }
 
     pub fn holds_credentials(&self) -> bool {
-        let has_certificate = self.tls_config.cert.is_some() || self.tls_config.cert_file.is_some();
-        has_certificate
-            || self.oauth2.is_some()
-            || !self.http_headers.is_empty()
-            || !matches!(self.authorization(), Ok(None))
+        self.always_identifies() || self.oauth2.is_some() || !matches!(self.authorization(), Ok(None))
+    }
+
+    pub fn always_identifies(&self) -> bool {
+        self.tls_config.cert.is_some() || self.tls_config.cert_file.is_some() || !self.http_headers.is_empty()
     }
 
     /// The files that a connection depends on.

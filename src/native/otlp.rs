@@ -43,7 +43,7 @@ impl Otlp {
             return Ok(None);
         }
         let protocol = if either("PROTOCOL") == Some("http/json") { Protocol::HttpJson } else { Protocol::HttpBinary };
-let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
+        let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
         let exporter = exporter.map_err(|problem| ConfigError::new("OTEL_EXPORTER_OTLP_ENDPOINT", problem))?;
         let is_named = given.env("OTEL_SERVICE_NAME").is_some()
             || given.env("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name="));

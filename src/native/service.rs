@@ -15,20 +15,24 @@ use tokio_util::sync::CancellationToken;
 use super::{
     assembly::Assembly,
     basic_auth::BasicAuth,
+    clock::SystemClock,
+    config_file,
+    embedded_metrics::EmbeddedMetrics,
     files::Watched,
     handler::Handler,
+    http_config::HttpConfig,
     metrics::Metrics,
+    upstream::Upstream,
     web_config::{self, WebFile},
 };
 use crate::{
     config::{Config, ConfigError, Settings},
     http::{
-        Endpoints, Front, MAX_BODY_BYTES,
-        auth::Inbound,
+        Endpoints, Front, MAX_BODY_BYTES, auth,
         reply::{self, Response},
     },
     mcp::{Caller, Server},
-    platform::Platform,
+    platform::{Meter, Platform},
 };
 
 /// The server as one stateless HTTP handler, with MCP at `/mcp`. Clones share everything.
@@ -51,7 +55,7 @@ impl Service {
     /// The service is taken to be reachable by anyone: see `PROMETHEUS_MCP_AUTH_ALLOW_ANONYMOUS`.
     pub async fn from_variables(variables: impl IntoIterator<Item = (String, String)>) -> Result<Self, ConfigError> {
         let given = Settings::from_env(variables.into_iter().collect());
-        Self::new(&given, Config::read(&given, Platform::Container)?, true).await
+        Self::new(&given, config_file::load(&given, Platform::Container).await?, true).await
     }
 
     /// Answers one request. Dropping the future cancels the call, and its request to Prometheus.
@@ -75,15 +79,35 @@ impl Service {
             .map_err(|problem| given.error("web.config.file", problem))?;
         let (web, metrics, give_up) = (Arc::new(web), Arc::new(Metrics::new()), CancellationToken::new());
         let checks_callers = !web.get().users.is_empty() || web.get().requires_client_certificate;
-        let auth = Inbound {
-            authenticator: config.web.config_file.is_some().then(|| Arc::new(BasicAuth::new(Arc::clone(&web))) as _),
-        };
-        let assembly = Assembly::new(given, config, metrics.clone(), public && !checks_callers).await?;
+        let issuer = Upstream::new(HttpConfig::from_environment(), config.limits.timeout)
+            .map_err(|problem| given.error("auth.mode", problem))?;
+        let by_mode = auth::for_mode(&config, Arc::new(SystemClock), Arc::new(issuer));
+        if by_mode.is_some() && !web.get().users.is_empty() {
+            return Err(
+                given.error("auth.mode", "and basic_auth_users in --web.config.file cannot both use Authorization")
+            );
+        }
+        let is_open = public && !checks_callers && by_mode.is_none();
+        let authenticator =
+            by_mode.or(config.web.config_file.is_some().then(|| Arc::new(BasicAuth::new(Arc::clone(&web))) as _));
+        let meter: Arc<dyn Meter> =
+            match given.env("AWS_LAMBDA_FUNCTION_NAME").filter(|_| config.platform == Platform::Lambda) {
+                Some(function) => Arc::new(EmbeddedMetrics { function: function.into() }),
+                None => metrics.clone(),
+            };
+        let assembly = Assembly::new(given, config, meter, is_open).await?;
         let server = Arc::clone(&assembly.server);
         let handler = Handler::new(Arc::clone(&server), give_up.clone());
         let endpoints = Arc::new(Native::new(handler.clone(), Arc::clone(&metrics), &server.config));
         metrics.ready.set(1);
-        Ok(Self(Arc::new(Inner { front: Front { server, auth, endpoints }, assembly, handler, web, metrics, give_up })))
+        Ok(Self(Arc::new(Inner {
+            front: Front { server, authenticator, endpoints },
+            assembly,
+            handler,
+            web,
+            metrics,
+            give_up,
+        })))
     }
 
     pub(crate) fn server(&self) -> &Arc<Server> {
@@ -95,7 +119,7 @@ impl Service {
 pub async fn start_lambda() -> Result<Service, ConfigError> {
     let given = Settings::from_env(super::environment());
     super::logging::start(&given)?;
-    Service::new(&given, Config::read(&given, Platform::Lambda)?, true).await
+    Service::new(&given, config_file::load(&given, Platform::Lambda).await?, true).await
 }
 
 struct Native {

@@ -28,6 +28,10 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    /// Uses a cloud identity, unless the file has credentials of its own.
+    pub fn or_authorized_by(self, authorizer: Option<Arc<dyn Authorizer>>) -> Self {
+        Self { authorizer: self.authorizer.or(authorizer), ..self }
+    }
     /// `timeout` is the deadline of a call. Connecting gets half, so that a request that never left is known as such.
     pub fn new(config: HttpConfig, timeout: Duration) -> Result<Self, String> {
         config.check()?;
@@ -50,7 +54,9 @@ impl Transport for Upstream {
         if !request.headers().contains_key(header::AUTHORIZATION) {
             let own = self.config.authorization().map_err(unavailable)?;
             request.headers_mut().extend(own.map(|own| (header::AUTHORIZATION, own)));
-            if let Some(authorizer) = &self.authorizer {
+            if let Some(authorizer) =
+                self.authorizer.as_ref().filter(|_| !request.headers().contains_key(header::AUTHORIZATION))
+            {
                 authorizer.authorize(&mut request).await.map_err(unavailable)?;
             }
         }
@@ -67,6 +73,10 @@ impl Transport for Upstream {
 
     fn holds_credentials(&self) -> bool {
         self.authorizer.is_some() || self.config.holds_credentials()
+    }
+
+    fn always_identifies(&self) -> bool {
+        self.config.always_identifies()
     }
 }
 

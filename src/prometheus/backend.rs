@@ -1,5 +1,7 @@
 //! The back ends, each declared as its difference from Prometheus.
 
+use url::Url;
+
 /// A part of the API that a back end may lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -21,32 +23,134 @@ pub enum Api {
     Lifecycle,
     Admin,
     Stores,
+    /// An Alertmanager's, where one is configured.
+    Silences,
+}
+
+/// Whose cloud identity signs for the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cloud {
+    Amazon,
+    Google,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Backend {
     pub name: &'static str,
-    lacks: &'static [Api],
-    adds: &'static [Api],
+    /// What it has beside the core; none for all that Prometheus has.
+    only: Option<&'static [Api]>,
+    /// The path before `/api/v1` when the URL has none.
+    prefix: &'static str,
+    /// The probes' path, if it is not under the prefix.
+    pub probe: Option<&'static str>,
+    pub tenant_header: &'static str,
+    /// Sent with every query.
+    pub query_params: &'static [(&'static str, &'static str)],
+    /// Whether series and labels may be asked for by POST.
+    pub searches_by_post: bool,
+    pub cloud: Option<Cloud>,
+    /// Why rules and alerts may be empty although some exist.
+    pub rules_caveat: &'static str,
+    /// How its PromQL differs, for the model.
+    pub dialect: &'static str,
 }
 
-pub const PROMETHEUS: Backend = Backend { name: "prometheus", lacks: &[], adds: &[] };
-
-const THANOS: Backend = Backend {
-    name: "thanos",
-    lacks: &[Api::Alertmanagers, Api::Config, Api::Lifecycle, Api::WalReplay, Api::Admin, Api::TargetsMetadata],
-    adds: &[Api::Stores],
+pub const PROMETHEUS: Backend = Backend {
+    name: "prometheus",
+    only: None,
+    prefix: "",
+    probe: None,
+    tenant_header: "x-scope-orgid",
+    query_params: &[],
+    searches_by_post: true,
+    cloud: None,
+    rules_caveat: "",
+    dialect: include_str!("dialects/prometheus.md"),
 };
 
-const ALL: [&Backend; 2] = [&PROMETHEUS, &THANOS];
+const THANOS: Backend = {
+    use Api::*;
+    Backend {
+        name: "thanos",
+        only: Some(&[Exemplars, Targets, Rules, BuildInfo, Flags, RuntimeInfo, Tsdb, Healthy, Ready, Stores]),
+        tenant_header: "thanos-tenant",
+        dialect: include_str!("dialects/thanos.md"),
+        ..PROMETHEUS
+    }
+};
+
+const MIMIR: Backend = Backend {
+    name: "mimir",
+    only: Some(&[Api::Exemplars, Api::Rules, Api::BuildInfo, Api::Ready]),
+    prefix: "/prometheus",
+    probe: Some("/ready"),
+    dialect: include_str!("dialects/mimir.md"),
+    ..PROMETHEUS
+};
+
+const VICTORIA_METRICS: Backend = Backend {
+    name: "victoriametrics",
+    only: Some(&[Api::Targets, Api::Rules, Api::Tsdb, Api::Healthy]),
+    probe: Some("/health"),
+    // With its cache on, it moves a range's times to multiples of the step.
+    query_params: &[("nocache", "1")],
+    rules_caveat: " VictoriaMetrics shows rules and alerts only if its -vmalert.proxyURL is set.",
+    dialect: include_str!("dialects/victoriametrics.md"),
+    ..PROMETHEUS
+};
+
+const VICTORIA_METRICS_CLUSTER: Backend =
+    Backend { only: Some(&[Api::Rules, Api::Tsdb, Api::Healthy]), ..VICTORIA_METRICS };
+
+const AMP: Backend = Backend {
+    name: "amp",
+    only: Some(&[Api::Rules]),
+    cloud: Some(Cloud::Amazon),
+    dialect: include_str!("dialects/amp.md"),
+    ..PROMETHEUS
+};
+
+const GMP: Backend = Backend {
+    name: "gmp",
+    only: Some(&[Api::Exemplars]),
+    searches_by_post: false,
+    cloud: Some(Cloud::Google),
+    dialect: include_str!("dialects/gmp.md"),
+    ..PROMETHEUS
+};
+
+const ALL: [&Backend; 6] = [&PROMETHEUS, &THANOS, &MIMIR, &VICTORIA_METRICS, &AMP, &GMP];
 
 impl Backend {
-    pub fn named(name: &str) -> Result<&'static Self, String> {
-        let found = ALL.into_iter().find(|backend| backend.name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| format!("{name:?} is not one of {}", ALL.map(|backend| backend.name).join(", ")))
+    /// The back end of that name, as it is at this URL.
+    pub fn named(name: &str, url: &Url) -> Result<&'static Self, String> {
+        let found =
+            ALL.into_iter().find(|backend| backend.name == name.to_ascii_lowercase().replace("cortex", "mimir"));
+        match found {
+            Some(backend) if *backend == VICTORIA_METRICS && url.path().contains("/select/") => {
+                Ok(&VICTORIA_METRICS_CLUSTER)
+            }
+            Some(backend) => Ok(backend),
+            None => Err(format!("{name:?} is not one of {}, cortex", ALL.map(|backend| backend.name).join(", "))),
+        }
     }
 
     pub fn has(&self, api: Api) -> bool {
-        self.adds.contains(&api) || (api != Api::Stores && !self.lacks.contains(&api))
+        api == Api::Core || self.only.map_or(!matches!(api, Api::Stores | Api::Silences), |only| only.contains(&api))
+    }
+
+    /// The path that comes before `/api/v1`. Consoles show URLs with an endpoint on the end, and people paste those.
+    pub fn base_path(&self, url: &Url) -> String {
+        let path = url.path().trim_end_matches('/');
+        let endings = ["/api/v1/query", "/api/v1/remote_write", "/api/v1"];
+        let path = endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path);
+        if path.is_empty() { self.prefix } else { path }.to_owned()
+    }
+
+    /// The whole path of a route.
+    pub fn path(&self, base: &str, route: &str) -> String {
+        let Some(probe) = self.probe.filter(|_| route.starts_with("/-/")) else { return format!("{base}{route}") };
+        let root = ["/select/", "/prometheus", "/api/prom"].iter().find_map(|prefix| base.rsplit_once(prefix));
+        format!("{}{probe}", root.map_or(base, |(root, _)| root))
     }
 }

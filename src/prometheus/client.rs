@@ -1,7 +1,7 @@
 //! Sends one call's requests to a data source, with that caller's credentials, and decodes the replies within bounds.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::atomic::Ordering,
     time::{Duration, SystemTime},
 };
 
@@ -14,14 +14,14 @@ use serde_json::Value;
 use super::{
     model::{LabelPairs, QueryData, Series, or_default},
     request::{Request, Scope, Verb},
+    source::Source,
     split::{List, Splitter},
     time::{Span, Time},
 };
 use crate::{
-    config::SourceConfig,
     guard::policy,
     mcp::Context,
-    platform::{Body, Count, Event, Fault, FaultKind, Transport, read_up_to},
+    platform::{Body, Count, Event, Fault, FaultKind, read_up_to},
     recovery::{Credential, Failure, Refusal},
     redact,
     render::clip,
@@ -33,12 +33,6 @@ pub const USER_AGENT: &str = concat!("prometheus-mcp/", env!("CARGO_PKG_VERSION"
 const LONGEST_GET: usize = 2000;
 /// How much of a body that is not the API's is read, and shown.
 const FOREIGN_BODY: (usize, usize) = (64 << 10, 400);
-
-/// A configured upstream.
-pub struct Source {
-    pub config: SourceConfig,
-    pub transport: Arc<dyn Transport>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -225,12 +219,15 @@ impl Client<'_> {
             self.cx.notices().add(Vec::new(), vec![format!("The query policy limits this to {most} of data.")]);
         }
         if request.evaluates() {
+            params.extend_pairs(source.backend.query_params);
             params.append_pair("timeout", &Span::from(self.cx.time_left()).max(Span(1)).param());
         }
         // A `+` means a space to Prometheus and a plus sign to SigV4; `%20` means the same to both.
         let params = params.finish().replace('+', "%20");
-        let in_body = request.verb == Verb::Search && params.len() > LONGEST_GET;
-        let mut uri = format!("{}{}", source.url[..url::Position::AfterPath].trim_end_matches('/'), request.path);
+        let may_post = request.verb == Verb::Search && (source.backend.searches_by_post || request.evaluates());
+        let in_body = may_post && params.len() > LONGEST_GET;
+        let path = source.backend.path(source.url.path().trim_end_matches('/'), &request.path);
+        let mut uri = format!("{}{path}", &source.url[..url::Position::BeforePath]);
         if !in_body && !params.is_empty() {
             uri = format!("{uri}?{params}");
         }
@@ -243,16 +240,8 @@ impl Client<'_> {
         if in_body {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
         }
-        headers.extend(self.cx.caller.trace.clone());
-        headers.extend(source.headers.clone());
-        if let Some(credential) = self.callers_credential() {
-            headers.insert(header::AUTHORIZATION, credential.clone());
-        }
+        headers.extend(self.source.headers(self.cx.caller, &self.cx.config().auth)?);
         Ok(outgoing)
-    }
-
-    fn callers_credential(&self) -> Option<&HeaderValue> {
-        self.cx.caller.credential.as_ref().filter(|_| self.source.config.forward_authorization)
     }
 
     /// Takes `data` out of the API's envelope, and notes the warnings for the caller.
@@ -282,7 +271,7 @@ impl Client<'_> {
         let json: Value = serde_json::from_slice(bytes).unwrap_or_default();
         let said =
             ["/error", "/error/message", "/message", "/Message"].iter().find_map(|at| json.pointer(at)?.as_str());
-        let has_own = self.source.config.holds_credentials() || self.source.transport.holds_credentials();
+
         Refusal {
             status,
             error_type: json["errorType"].as_str().map(|kind| clip(kind, 40).into()),
@@ -292,9 +281,9 @@ impl Client<'_> {
             location: None,
             request: request.clone(),
             backend: self.source.config.backend.name,
-            credential: match self.callers_credential() {
+            credential: match self.source.callers_credential(self.cx.caller) {
                 Some(_) => Credential::Callers,
-                None if has_own => Credential::Own,
+                None if self.source.holds_credentials() => Credential::Own,
                 None => Credential::None,
             },
         }
@@ -306,7 +295,15 @@ impl Client<'_> {
     }
 
     fn mask(self, text: &str) -> String {
-        redact::mask_with(text, self.cx.caller.credential.iter().filter_map(|value| value.to_str().ok()))
+        redact::mask_with(
+            text,
+            self.cx
+                .caller
+                .credential
+                .iter()
+                .chain(self.cx.caller.headers.values())
+                .filter_map(|value| value.to_str().ok()),
+        )
     }
 
     fn network(self, fault: Fault) -> Failure {

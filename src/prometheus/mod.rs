@@ -6,5 +6,6 @@ pub mod model;
 pub mod quote;
 pub mod request;
 mod retry;
+pub mod source;
 mod split;
 pub mod time;

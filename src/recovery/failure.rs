@@ -41,6 +41,8 @@ pub enum Failure {
         message: String,
         next: &'static str,
     },
+    /// We, not the back end, refuse this caller.
+    Forbidden(&'static str),
     /// A store that the call may not go on without.
     Unavailable(&'static str),
     Cancelled,

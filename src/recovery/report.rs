@@ -141,6 +141,13 @@ pub fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
                 .next(*next)
                 .never("Do not split the query into many to get around the policy."),
         ),
+        Failure::Forbidden(why) => (
+            Summary::Authorization,
+            (*why).into(),
+            (Diagnosis::of(Code::PermissionDenied).within(Category::Auth, Category::Permission))
+                .ask("Ask the user to get that access.")
+                .never("Do not try other credentials or tenants."),
+        ),
         Failure::Unavailable(what) => (
             Summary::ConnectionError,
             format!("{what} is unavailable, so the tool did not run."),

@@ -89,7 +89,7 @@ impl Tool for ListAlerts {
                 && has_text(&self.name, alert.name())
         });
         let empty = if before == 0 {
-            "No alert is active.".into()
+            format!("No alert is active.{}", cx.source.config.backend.rules_caveat)
         } else {
             format!("None of the {before} active alerts matches.")
         };

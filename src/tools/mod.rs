@@ -4,6 +4,7 @@ mod admin;
 mod alerts;
 mod args;
 pub mod connection;
+mod datasources;
 mod docs;
 mod exemplars;
 mod labels;
@@ -39,6 +40,7 @@ pub static ALL: &[Declaration] = &[
     declare::<status::Healthy>(),
     declare::<status::Ready>(),
     declare::<connection::CheckConnection>(),
+    declare::<datasources::ListDatasources>(),
     declare::<admin::Reload>(),
     declare::<admin::Quit>(),
     declare::<admin::Snapshot>(),

@@ -151,7 +151,7 @@ impl Tool for ListRules {
         });
         let views: Vec<RuleView> = rules.iter().map(Rule::view).collect();
         let empty = if before == 0 {
-            "The back end has no rules.".into()
+            format!("The back end has no rules.{}", cx.source.config.backend.rules_caveat)
         } else {
             format!("None of the {before} rules matches.")
         };

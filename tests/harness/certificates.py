@@ -6,7 +6,7 @@ import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 
 def issue(folder):
@@ -25,8 +25,7 @@ def issue(folder):
         (folder / f"{role}.crt").write_bytes(
             builder.sign(keys["ca"], hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
         )
-        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        (folder / f"{role}.key").write_bytes(key.private_bytes(*form))
+        (folder / f"{role}.key").write_bytes(pem(key))
 
 
 def context(folder, role, verify=True):
@@ -37,3 +36,13 @@ def context(folder, role, verify=True):
     if verify:
         made.verify_mode = ssl.CERT_REQUIRED
     return made
+
+
+def rsa_key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+def pem(key):
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )

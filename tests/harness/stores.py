@@ -37,8 +37,8 @@ class Aws:
         keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing-secret"}
         return boto3.client(service, "us-east-1", endpoint_url=self.env["AWS_ENDPOINT_URL"], **keys)
 
-    def table(self):
-        name = f"t{uuid.uuid4().hex}"
+    def table(self, name=None):
+        name = name or f"t{uuid.uuid4().hex}"
         self.client("dynamodb").create_table(
             TableName=name,
             KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],

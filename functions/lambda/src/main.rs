@@ -26,6 +26,7 @@ fn fail(code: u8, problem: impl std::fmt::Display) -> ExitCode {
 async fn answer(service: &Service, mut event: Request) -> Result<Response<Body>, Infallible> {
     let mut arrival = Arrival::default();
     arrival.deadline = event.lambda_context_ref().map(|context| Duration::from_millis(context.deadline));
+    arrival.subject = subject(&event);
     let path = route(&event).parse().unwrap_or_default();
     *event.uri_mut() = path;
     event.extensions_mut().insert(arrival);
@@ -54,4 +55,19 @@ fn route(event: &Request) -> String {
         _ => path,
     }
     .to_owned()
+}
+
+/// The caller whom the gateway's JWT, Cognito, IAM or Lambda authorizer let in.
+fn subject(event: &Request) -> Option<String> {
+    const PLACES: [&str; 7] = [
+        "/authorizer/jwt/claims/sub",
+        "/authorizer/claims/sub",
+        "/authorizer/iam/userArn",
+        "/authorizer/lambda/sub",
+        "/authorizer/lambda/principalId",
+        "/authorizer/principalId",
+        "/identity/userArn",
+    ];
+    let context = serde_json::to_value(event.request_context_ref()?).ok()?;
+    PLACES.iter().find_map(|place| context.pointer(place)?.as_str().filter(|name| !name.is_empty()).map(Into::into))
 }

@@ -1,0 +1,28 @@
+//! YAML as our files use it.
+
+use serde::de::DeserializeOwned;
+
+pub const MAX_BYTES: usize = 1 << 20;
+
+pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
+    // An error's snippet of the file could hold a secret, so only its position is given.
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options::<Option<T>>(text, options)
+        .map(Option::unwrap_or_default)
+        .map_err(|problem| problem.to_string())
+}
+
+/// Replaces each `${NAME}` in one parsed value, so that a variable's text can never become YAML. `$${` is `${`.
+pub fn expand<'a>(text: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            (expanded, rest) = (expanded + "{", after);
+            continue;
+        }
+        let (name, after) = after.split_once('}').ok_or("a ${ is not closed")?;
+        (expanded, rest) = (expanded + value_of(name).ok_or_else(|| format!("the variable {name} is not set"))?, after);
+    }
+    Ok(expanded + rest)
+}

@@ -1,0 +1,205 @@
+//! This server as an OAuth resource: JWTs checked against an issuer's keys, and the metadata that leads clients there.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use http::{StatusCode, header, request::Parts};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind, jwk::Jwk};
+use serde_json::{Value, json};
+
+use super::{Authenticator, Denial, Verified, bearer};
+use crate::{
+    config::auth::{OidcConfig, keys_url},
+    platform::{Clock, Transport, read_up_to},
+};
+
+const METADATA: &str = "/.well-known/oauth-protected-resource";
+const KEYS_FRESH: Duration = Duration::from_secs(600);
+/// While the issuer is down, old keys are trusted this long.
+const KEYS_USABLE: Duration = Duration::from_secs(24 * 3600);
+/// Tokens that name unknown keys cannot make us ask the issuer more often than this.
+const ASK_EVERY: Duration = Duration::from_secs(5);
+const LEEWAY_SECONDS: f64 = 30.0;
+
+impl OidcConfig {
+    /// The protected-resource metadata, if the path is its.
+    pub fn metadata_at(&self, path: &str) -> Option<Value> {
+        path.strip_prefix(METADATA).filter(|rest| rest.is_empty() || rest.ends_with("/mcp")).map(|_| {
+            json!({
+                "resource": format!("{}/mcp", self.public_url),
+                "authorization_servers": [self.issuer],
+                "scopes_supported": [self.write_scope],
+                "bearer_methods_supported": ["header"],
+            })
+        })
+    }
+
+    fn deny(&self, status: StatusCode, details: &str, message: String) -> Denial {
+        Denial {
+            status,
+            challenge: Some(format!("Bearer {details}resource_metadata=\"{}{METADATA}/mcp\"", self.public_url)),
+            message,
+        }
+    }
+
+    pub fn insufficient_scope(&self) -> Denial {
+        let details = format!("error=\"insufficient_scope\", scope=\"{}\", ", self.write_scope);
+        self.deny(
+            StatusCode::FORBIDDEN,
+            &details,
+            format!("This tool changes things, which needs the scope {}.", self.write_scope),
+        )
+    }
+}
+
+#[derive(Clone, Default)]
+struct Keys {
+    all: Arc<Vec<Value>>,
+    fetched: Duration,
+    asked: Duration,
+    asking: bool,
+}
+
+pub struct Oidc {
+    config: OidcConfig,
+    clock: Arc<dyn Clock>,
+    transport: Arc<dyn Transport>,
+    keys: Mutex<Keys>,
+}
+
+impl Oidc {
+    pub fn new(config: OidcConfig, clock: Arc<dyn Clock>, transport: Arc<dyn Transport>) -> Self {
+        Self { config, clock, transport, keys: Mutex::default() }
+    }
+
+    fn kept(&self) -> MutexGuard<'_, Keys> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The issuer's keys, fetched again if they are old or lack this one.
+    async fn keys(&self, id: Option<&str>) -> Option<Arc<Vec<Value>>> {
+        loop {
+            let now = self.clock.since_epoch();
+            let (keys, is_known, must_ask) = {
+                let mut keys = self.kept();
+                let is_known = keys.all.iter().any(|key| id.is_none() || key["kid"].as_str() == id);
+                let must_ask = (!is_known || now > keys.fetched + KEYS_FRESH) && now > keys.asked + ASK_EVERY;
+                if must_ask {
+                    (keys.asked, keys.asking) = (now, true);
+                }
+                (keys.clone(), is_known, must_ask)
+            };
+            if must_ask {
+                let fetched = self.clock.within(ASK_EVERY / 2, self.fetch()).await;
+                let mut keys = self.kept();
+                keys.asking = false;
+                match fetched.unwrap_or_else(|| Err("no answer in time".into())) {
+                    Ok(all) => (keys.all, keys.fetched) = (Arc::new(all), now),
+                    Err(problem) => tracing::warn!("cannot fetch the OIDC issuer's keys: {problem}"),
+                }
+            } else if keys.asking && !is_known {
+                // A worker's request cannot be woken by another, so it looks again instead of taking a lock.
+                self.clock.sleep(Duration::from_millis(20)).await;
+            } else {
+                return (now < keys.fetched + KEYS_USABLE).then_some(keys.all);
+            }
+        }
+    }
+
+    async fn fetch(&self) -> Result<Vec<Value>, String> {
+        let url = match &self.config.jwks_url {
+            Some(url) => url.clone(),
+            None => {
+                let found = self
+                    .get(&format!("{}/.well-known/openid-configuration", self.config.issuer.trim_end_matches('/')))
+                    .await?;
+                keys_url(found["jwks_uri"].as_str().unwrap_or_default())
+                    .map_err(|problem| format!("its jwks_uri: {problem}"))?
+            }
+        };
+        serde_json::from_value(self.get(url.as_str()).await?["keys"].take()).map_err(|_| format!("{url} has no keys"))
+    }
+
+    async fn get(&self, url: &str) -> Result<Value, String> {
+        let request = http::Request::get(url).body(Default::default()).map_err(|problem| problem.to_string())?;
+        let (head, body) = self.transport.send(request).await.map_err(|fault| format!("{url}: {fault}"))?.into_parts();
+        let body = read_up_to(body, 1 << 20).await.map_err(|fault| format!("{url}: {fault}"))?;
+        serde_json::from_slice(&body)
+            .ok()
+            .filter(|_| head.status.is_success())
+            .ok_or_else(|| format!("{url} answered {} without its JSON", head.status))
+    }
+
+    fn claims(&self, token: &str, header: &jsonwebtoken::Header, keys: &[Value]) -> Result<Value, &'static str> {
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&self.config.issuer]);
+        validation.set_audience(&self.config.audiences);
+        validation.set_required_spec_claims(&["iss", "aud", "sub", "exp"]);
+        // Times are checked below, by the host's clock.
+        validation.validate_exp = false;
+        let fits = |key: &&Value| {
+            (header.kid.is_none() || key["kid"].as_str() == header.kid.as_deref())
+                && key.get("alg").is_none_or(|alg| *alg == json!(header.alg))
+                && key["use"] != "enc"
+        };
+        let mut problem = "it is not signed with one of the issuer's keys";
+        for key in keys
+            .iter()
+            .filter(fits)
+            .filter_map(|key| DecodingKey::from_jwk(&serde_json::from_value::<Jwk>(key.clone()).ok()?).ok())
+        {
+            problem = match jsonwebtoken::decode::<Value>(token, &key, &validation)
+                .map_err(jsonwebtoken::errors::Error::into_kind)
+            {
+                Ok(token) => return Ok(token.claims),
+                Err(ErrorKind::InvalidIssuer) => "it is from another issuer",
+                Err(ErrorKind::InvalidAudience) => "its audience is not this server",
+                Err(ErrorKind::MissingRequiredClaim(_)) => "it lacks one of iss, aud, sub and exp",
+                Err(_) => problem,
+            };
+        }
+        Err(problem)
+    }
+}
+
+#[async_trait]
+impl Authenticator for Oidc {
+    async fn check(&self, parts: &Parts) -> Result<Option<Verified>, Denial> {
+        let invalid = |why| {
+            self.config.deny(
+                StatusCode::UNAUTHORIZED,
+                "error=\"invalid_token\", ",
+                format!("The token was refused: {why}."),
+            )
+        };
+        let absent = || self.config.deny(StatusCode::UNAUTHORIZED, "", "This server needs a bearer token.".into());
+        let token = bearer(parts.headers.get(header::AUTHORIZATION)).ok_or_else(absent)?;
+        let header = jsonwebtoken::decode_header(token).ok();
+        let header =
+            header.filter(|header| !matches!(header.alg, Algorithm::HS256 | Algorithm::HS384 | Algorithm::HS512));
+        let header = header.ok_or_else(|| invalid("it is not a JWT signed with a public-key algorithm"))?;
+        let keys = self.keys(header.kid.as_deref()).await.ok_or_else(|| Denial {
+            status: StatusCode::SERVICE_UNAVAILABLE,
+            challenge: None,
+            message: "The issuer's keys cannot be fetched just now.".into(),
+        })?;
+        let (claims, now) =
+            (self.claims(token, &header, &keys).map_err(invalid)?, self.clock.since_epoch().as_secs_f64());
+        let time = |name: &str| claims[name].as_f64().unwrap_or(0.0);
+        if time("exp") + LEEWAY_SECONDS < now || time("nbf") - LEEWAY_SECONDS > now {
+            return Err(invalid("it has expired, or is not valid yet"));
+        }
+        let scope = self.config.write_scope.as_str();
+        let may_change = [&claims["scope"], &claims["scp"]].into_iter().any(|scopes| match scopes {
+            Value::Array(scopes) => scopes.iter().any(|one| one == scope),
+            text => text.as_str().is_some_and(|text| text.split(' ').any(|one| one == scope)),
+        });
+        Ok(Some(Verified {
+            name: claims["sub"].as_str().ok_or_else(|| invalid("its subject is not text"))?.into(),
+            may_change,
+        }))
+    }
+}

@@ -1,0 +1,64 @@
+//! Values that are kept elsewhere: `file://PATH`, `secretsmanager://NAME[#KEY]` and `ssm://NAME`.
+
+use serde_json::{Value, json};
+
+use super::{aws::JsonService, files};
+use crate::config::{ConfigError, Settings, flags};
+
+const SCHEMES: [&str; 3] = ["file://", "secretsmanager://", "ssm://"];
+
+/// Replaces a reference with what it names. One may follow a label, as in `Bearer …`, `NAME=…` or `Header: …`.
+pub async fn resolve(text: &str) -> Result<String, String> {
+    let is_label = |before: &str| before.is_empty() || before.ends_with(['=', ' ', ':']) && !before.contains("://");
+    let found = SCHEMES
+        .iter()
+        .find_map(|scheme| Some((*scheme, text.split_once(scheme).filter(|(before, _)| is_label(before))?)));
+    let Some((scheme, (label, name))) = found else { return Ok(text.into()) };
+    let value = match scheme {
+        "file://" => files::read(&files::beside("".as_ref(), name.as_ref())),
+        "ssm://" => {
+            fetch("ssm", "GetParameter", name, json!({"Name": name, "WithDecryption": true}), "/Parameter/Value").await
+        }
+        _ => {
+            let (name, key) = name.split_once('#').map_or((name, None), |(name, key)| (name, Some(key)));
+            let whole =
+                fetch("secretsmanager", "GetSecretValue", name, json!({"SecretId": name}), "/SecretString").await;
+            let field =
+                |whole: &str, key: &str| Some(serde_json::from_str::<Value>(whole).ok()?[key].as_str()?.to_owned());
+            whole.and_then(|whole| {
+                key.map_or(Some(whole.clone()), |key| field(&whole, key)).ok_or("its JSON lacks that key".into())
+            })
+        }
+    };
+    match value.as_deref().map(str::trim) {
+        Ok("") => Err(format!("{scheme}{name} is empty")),
+        Ok(value) => Ok(format!("{label}{value}")),
+        Err(problem) => Err(format!("{scheme}{name}: {problem}")),
+    }
+}
+
+async fn fetch(
+    service: &'static str,
+    operation: &str,
+    name: &str,
+    input: Value,
+    field: &str,
+) -> Result<String, String> {
+    let reply = JsonService::new(service, name).call(operation, &input).await?;
+    reply.pointer(field).and_then(Value::as_str).map(Into::into).ok_or_else(|| "it is not text".into())
+}
+
+/// Resolves every setting that may hold a secret. A repeatable one takes a value from each line.
+pub async fn resolve_settings(given: &mut Settings) -> Result<(), ConfigError> {
+    for flag in flags::all().filter(|flag| flag.secret && given.is_given(flag.name)).collect::<Vec<_>>() {
+        let values = given.list(flag.name, crate::config::settings::text)?;
+        let resolved = futures::future::try_join_all(values.iter().map(|value| resolve(value))).await;
+        let resolved = resolved.map_err(|problem| given.error(flag.name, problem))?;
+        let split = |value: &String| match flag.kind {
+            flags::Kind::Many(_) => value.lines().filter(|line| !line.starts_with('#')).map(Into::into).collect(),
+            _ => vec![value.clone()],
+        };
+        given.replace(flag.name, resolved.iter().flat_map(split).collect());
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! A configured upstream, and the headers that a caller's requests to it carry.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderValue, header};
+
+use crate::{
+    config::{ConfigError, SourceConfig, auth::AuthConfig},
+    mcp::Caller,
+    platform::Transport,
+    recovery::Failure,
+};
+
+/// Headers by which some back end picks a tenant.
+const TENANT_HEADERS: [&str; 4] = ["x-scope-orgid", "thanos-tenant", "accountid", "projectid"];
+
+pub struct Source {
+    pub config: SourceConfig,
+    pub transport: Arc<dyn Transport>,
+    pub alertmanager: Option<Box<Source>>,
+}
+
+pub type Connect<'a> = &'a dyn Fn(&SourceConfig) -> Result<Arc<dyn Transport>, ConfigError>;
+
+impl Source {
+    pub fn new(config: &SourceConfig, connect: Connect) -> Result<Self, ConfigError> {
+        let alertmanager = config.alertmanager.as_ref().map(|own| Self::new(own, connect).map(Box::new)).transpose()?;
+        Ok(Self { config: config.clone(), transport: connect(config)?, alertmanager })
+    }
+
+    pub fn holds_credentials(&self) -> bool {
+        self.config.holds_credentials() || self.transport.holds_credentials()
+    }
+
+    pub fn callers_credential<'a>(&self, caller: &'a Caller) -> Option<&'a HeaderValue> {
+        caller.credential.as_ref().filter(|_| self.config.forward_authorization)
+    }
+
+    /// What the caller may pass on, then what is fixed, then their credential: each wins over those before.
+    pub fn headers(&self, caller: &Caller, auth: &AuthConfig) -> Result<HeaderMap, Failure> {
+        let mut headers = caller.trace.clone();
+        let own = auth
+            .tenants
+            .iter()
+            .filter(|(user, _)| caller.subject.as_ref() == Some(user))
+            .map(|(_, tenant)| tenant.as_str());
+        if let Some(first) = own.clone().next().and_then(|first| first.parse().ok()) {
+            headers.insert(self.config.backend.tenant_header, first);
+        }
+        let has_fixed_tenant = TENANT_HEADERS.iter().any(|name| self.config.headers.contains_key(*name));
+        for (name, value) in
+            self.config.forward_headers.iter().filter_map(|name| Some((name, caller.headers.get(name)?)))
+        {
+            if TENANT_HEADERS.contains(&name.as_str()) {
+                let is_listed =
+                    value.to_str().is_ok_and(|all| all.split('|').all(|one| own.clone().any(|own| own == one)));
+                match has_fixed_tenant {
+                    true => continue,
+                    false if is_listed || self.goes_by_callers_credential(caller) => {}
+                    false => {
+                        return Err(Failure::Forbidden(
+                            "A tenant may be chosen only with your own Prometheus credential, or from your list (--auth.tenant).",
+                        ));
+                    }
+                }
+            }
+            headers.insert(name, value.clone());
+        }
+        headers.extend(self.config.headers.clone());
+        headers.extend(self.callers_credential(caller).map(|credential| (header::AUTHORIZATION, credential.clone())));
+        Ok(headers)
+    }
+
+    /// If a certificate or key of ours went along, the back end might never look at the caller's credential.
+    fn goes_by_callers_credential(&self, caller: &Caller) -> bool {
+        let lends =
+            self.config.headers.keys().any(|name| name != header::AUTHORIZATION) || self.config.url.query().is_some();
+        self.callers_credential(caller).is_some() && !lends && !self.transport.always_identifies()
+    }
+}
