@@ -12,6 +12,7 @@ mod words;
 
 pub use file::{Index, Page, Section};
 pub use search::Hit;
+pub use words::is_stop_word;
 
 /// Why an index could not be built, opened or searched.
 #[derive(Debug, thiserror::Error)]

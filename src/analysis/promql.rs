@@ -52,8 +52,7 @@ fn prepare(query: &str) -> Result<String, String> {
             }
             '#' => text.extend(std::iter::from_fn(|| chars.next_if(|c| *c != '\n'))),
             '(' | '{' | '[' => depth += 1,
-            ')' | '}' => depth = depth.saturating_sub(1),
-            ']' => depth = depth.saturating_sub(1),
+            ')' | '}' | ']' => depth = depth.saturating_sub(1),
             '+' | '-' | '*' | '/' | '%' | '^' | '<' | '>' => operators += 1,
             '=' if chars.peek() == Some(&'=') => operators += 1,
             '!' if chars.peek() == Some(&'=') && !in_braces(&text) => operators += 1,
@@ -171,6 +170,23 @@ pub fn longest_window(expr: &Expr) -> Span {
 /// A selector as the series endpoints take it: without a window, an offset or a fixed time.
 pub fn bare(selector: &VectorSelector) -> String {
     VectorSelector { offset: None, at: None, ..selector.clone() }.to_string()
+}
+
+/// The selector with a window, and its offset after that.
+pub fn windowed(selector: &VectorSelector, window: Span) -> String {
+    parser::MatrixSelector { vs: selector.clone(), range: window.duration() }.to_string()
+}
+
+/// The one metric that a selector names, if it does.
+pub fn name(selector: &VectorSelector) -> Option<&str> {
+    let exact =
+        selector.matchers.matchers.iter().find(|matcher| matcher.name == "__name__" && matcher.op == MatchOp::Equal);
+    selector.name.as_deref().or(exact.map(|matcher| matcher.value.as_str()))
+}
+
+/// Without the parentheses around it.
+pub fn unwrapped(expr: &Expr) -> &Expr {
+    if let Expr::Paren(inner) = expr { unwrapped(&inner.expr) } else { expr }
 }
 
 #[cfg(test)]

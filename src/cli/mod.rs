@@ -1,6 +1,7 @@
 //! The command line: the only place that prints or exits.
 
 mod audit;
+mod call;
 mod check;
 mod flags;
 mod reference;
@@ -48,7 +49,7 @@ fn command() -> Command {
         .args(flags::arguments())
         .subcommand(Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update))
         .arg(Arg::new("check").long("check").action(ArgAction::SetTrue).help("Validate the settings, run one query, print a line and exit"))
-.subcommands([audit::command(), reference::command()])
+.subcommands([audit::command(), call::command(), reference::command()])
 }
 
 pub fn main() -> ExitCode {
@@ -76,6 +77,7 @@ async fn run(matches: &ArgMatches) -> Result<(), Stop> {
     match matches.subcommand() {
         Some(("docs", _)) => update_docs(&given).await,
         Some(("reference", page)) => print(reference::page(page)),
+        Some(("call", asked)) => call::run(&given, asked).await,
         Some(("audit", asked)) => audit::run(&given, asked).await,
         _ if matches.get_flag("check") => check::run(&given).await,
         _ => serve::run(&given).await,

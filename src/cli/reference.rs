@@ -65,6 +65,7 @@ fn tools_page() -> String {
         let loaded = match spec.group {
             Group::Core => " Always loaded.",
             Group::Standard => "",
+            Group::Silencing => " Needs `--alertmanager.enable-silence-tools`.",
             Group::Several => " Listed only with several data sources.",
             Group::Admin => " Needs `--dangerous.enable-tsdb-admin-tools`.",
         };

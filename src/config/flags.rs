@@ -88,6 +88,8 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         one("mcp.tool-prefix", "TEXT", "", "Begins every tool's name, for a client that has two copies of this server."),
         switch("mcp.read-only", false, "Leave out every tool that changes anything."),
         switch("dangerous.enable-tsdb-admin-tools", false, "Load snapshot, clean_tombstones and delete_series."),
+        switch("alertmanager.enable-silence-tools", false, "Load create_silence and expire_silence."),
+        one("alertmanager.max-silence", "DURATION", "24h", "The longest silence that may be created."),
         one("mcp.max-response-bytes", "SIZE", "16384", "The budget of one result, for its text and its structured content alike. At least 1024.").or("MCP_MAX_RESPONSE_BYTES"),
         one("mcp.max-raw-bytes", "SIZE", "4MiB", "The limit for detail=raw and truncation_limit=-1."),
         switch("mcp.enable-toon-output", false, "Write the text of results as TOON instead of JSON."),

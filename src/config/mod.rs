@@ -36,6 +36,8 @@ pub struct ToolsConfig {
     pub prefix: String,
     pub read_only: bool,
     pub admin: bool,
+    pub silencing: bool,
+    pub longest_silence: crate::prometheus::time::Span,
     pub client_logging: bool,
 }
 
@@ -80,6 +82,8 @@ impl Config {
                     .map(|name| name.trim().to_lowercase())
                     .collect(),
                 read_only: given.switch("mcp.read-only")?,
+                silencing: given.switch("alertmanager.enable-silence-tools")?,
+                longest_silence: given.get("alertmanager.max-silence", settings::duration)?.into(),
                 admin: given.switch("dangerous.enable-tsdb-admin-tools")?,
                 client_logging: given.switch("mcp.enable-client-logging")? && platform == Platform::Stdio,
             },

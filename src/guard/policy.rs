@@ -6,7 +6,7 @@ use crate::{
     analysis::promql::{self, Read},
     config::guard::Policy,
     prometheus::{
-        request::{Request, Scope, Verb},
+        request::{Request, Scope},
         time::{Span, Time},
     },
     recovery::Failure,
@@ -20,7 +20,7 @@ fn refuse<T>(reason: &'static str, message: String, next: &'static str) -> Resul
 impl Policy {
     /// Checks a request that reads series, and gives the series to count if their number is limited.
     pub fn check(&self, request: &Request, now: Time) -> Result<Option<Scope>, Failure> {
-        if !self.is_on() || request.verb == Verb::Write || !request.reads_series() {
+        if !self.is_on() || request.verb.changes() || !request.reads_series() {
             return Ok(None);
         }
         let time = |name| request.param(name)?.parse().ok().map(Time::from_seconds);

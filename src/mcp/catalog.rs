@@ -38,6 +38,7 @@ impl Catalog {
             let loaded = match spec.group {
                 Group::Core => true,
                 Group::Standard => chosen,
+                Group::Silencing => chosen && config.tools.silencing,
                 Group::Several => config.sources.len() > 1,
                 Group::Admin => chosen && config.tools.admin,
             };

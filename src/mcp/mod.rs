@@ -5,6 +5,7 @@ mod caller;
 pub mod catalog;
 mod context;
 mod pipeline;
+mod prompts;
 mod record;
 mod resources;
 mod schema;

@@ -83,7 +83,7 @@ impl Server {
     }
 
     /// The layers around every call, outermost first.
-    async fn guarded(
+    pub(super) async fn guarded(
         &self,
         call: &Call<'_>,
         cx: &Context<'_>,

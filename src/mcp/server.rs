@@ -75,7 +75,7 @@ impl Server {
 
     /// The answer to `initialize`, from which that to `server/discover` is made too.
     pub fn info(&self) -> InitializeResult {
-        let mut capabilities = json!({"tools": {}, "resources": {}});
+        let mut capabilities = json!({"tools": {}, "resources": {}, "prompts": {}, "completions": {}});
         if self.config.tools.client_logging {
             capabilities["logging"] = json!({});
         }

@@ -53,6 +53,8 @@ pub enum Group {
     Standard,
     /// Only with `--dangerous.enable-tsdb-admin-tools`.
     Admin,
+    /// Only with `--alertmanager.enable-silence-tools`.
+    Silencing,
     /// Only with several data sources.
     Several,
 }

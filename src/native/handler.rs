@@ -35,6 +35,16 @@ impl Handler {
     }
 }
 
+fn caller(context: &mut RequestContext<RoleServer>) -> Caller {
+    let parts = context.extensions.get_mut::<http::request::Parts>();
+    // Only stdio remembers a handshake. A stateless client of an older revision would be named as the SDK.
+    let handshake = context.peer.peer_info().filter(|_| parts.is_none()).map(|info| info.client_info.name.clone());
+    let mut caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
+    caller.client = handshake;
+    caller.read_meta(&context.meta);
+    caller
+}
+
 type Answer<T> = Result<T, ErrorData>;
 type Page = Option<PaginatedRequestParams>;
 
@@ -52,12 +62,7 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Answer<CallToolResponse> {
-        let parts = context.extensions.get_mut::<http::request::Parts>();
-        // Only stdio remembers a handshake. A stateless client of an older revision would be named as the SDK.
-        let handshake = context.peer.peer_info().filter(|_| parts.is_none()).map(|info| info.client_info.name.clone());
-        let mut caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
-        caller.client = handshake;
-        caller.read_meta(&context.meta);
+        let caller = caller(&mut context);
         let interrupt = async {
             tokio::select! {
                 () = context.ct.cancelled() => Interrupt::Cancelled,
@@ -69,6 +74,26 @@ impl ServerHandler for Handler {
             self.log_to_client(&context, &call.name, result.is_error == Some(true)).await;
         }
         Ok(result.into())
+    }
+
+    async fn list_prompts(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListPromptsResult> {
+        self.server.list_prompts()
+    }
+
+    async fn get_prompt(
+        &self,
+        get: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Answer<GetPromptResponse> {
+        self.server.get_prompt(&get.name, &get.arguments.unwrap_or_default()).map(Into::into)
+    }
+
+    async fn complete(
+        &self,
+        asked: CompleteRequestParams,
+        mut context: RequestContext<RoleServer>,
+    ) -> Answer<CompleteResult> {
+        self.server.complete(asked, &caller(&mut context)).await
     }
 
     async fn list_resources(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListResourcesResult> {

@@ -70,6 +70,16 @@ impl Client<'_> {
         .await
     }
 
+    /// A reply that has no envelope, as Alertmanager's have not.
+    pub async fn json<T: DeserializeOwned>(self, request: Request) -> Result<T, Failure> {
+        self.measured(&request, async {
+            let (status, bytes) =
+                self.read(&request, self.cx.config().limits.whole_reply, "--prometheus.max-response-bytes").await?;
+            serde_json::from_slice(&bytes).map_err(|_| self.foreign(&request, status, &bytes))
+        })
+        .await
+    }
+
     /// The reply's `data` as it came, within the raw limit.
     pub async fn raw(self, request: Request) -> Result<Value, Failure> {
         self.measured(&request, async {
@@ -193,7 +203,7 @@ impl Client<'_> {
 
     async fn open_once(self, request: &Request) -> Result<Opened, Failure> {
         let outgoing = self.build(request)?;
-        self.cx.write_sent.fetch_or(request.verb == Verb::Write, Ordering::Relaxed);
+        self.cx.write_sent.fetch_or(request.verb.changes(), Ordering::Relaxed);
         let (head, body) = self.source.transport.send(outgoing).await.map_err(|f| self.network(f))?.into_parts();
         let status = head.status.as_u16();
         if head.status.is_success() {
@@ -231,14 +241,19 @@ impl Client<'_> {
         if !in_body && !params.is_empty() {
             uri = format!("{uri}?{params}");
         }
-        let method = if in_body || request.verb == Verb::Write { Method::POST } else { Method::GET };
+        let method = match request.verb {
+            Verb::Delete => Method::DELETE,
+            verb if in_body || verb == Verb::Write => Method::POST,
+            _ => Method::GET,
+        };
         let mut outgoing = (http::Request::builder().method(method).uri(uri))
-            .body(if in_body { params.into() } else { Bytes::new() })
+            .body(if in_body { params } else { request.body.clone().unwrap_or_default() }.into())
             .map_err(|_| Failure::too_long("the arguments do not fit in a URL of 64 KiB"))?;
         let headers = outgoing.headers_mut();
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        if in_body {
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+        if in_body || request.body.is_some() {
+            let kind = if in_body { "application/x-www-form-urlencoded" } else { "application/json" };
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
         }
         headers.extend(self.source.headers(self.cx.caller, &self.cx.config().auth)?);
         Ok(outgoing)

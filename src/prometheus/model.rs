@@ -87,7 +87,11 @@ pub struct Series<'a> {
     pub histograms: Vec<HistogramSample>,
 }
 
-impl Series<'_> {
+impl<'a> Series<'a> {
+    pub fn of(labels: &'a Labels, values: Vec<Sample>) -> Self {
+        let metric = LabelPairs(labels.iter().map(|(name, value)| (Text(name.into()), Text(value.into()))).collect());
+        Self { metric, value: None, histogram: None, values, histograms: Vec::new() }
+    }
     /// Every sample in time order, with histograms as their counts.
     pub fn samples(&self) -> Cow<'_, [Sample]> {
         if self.histograms.is_empty() && !self.values.is_empty() {

@@ -16,6 +16,26 @@ pub fn string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// A selector of one metric, in the form that every version reads.
+pub fn by_name(name: &str) -> String {
+    format!("{{__name__={}}}", string(name))
+}
+
+/// A selector of one metric, as people write it where they can.
+pub fn metric(name: &str) -> String {
+    const KEYWORDS: [&str; 8] = ["inf", "nan", "bool", "on", "ignoring", "group_left", "group_right", "atan2"];
+    if is_plain_metric(name) && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
+        name.into()
+    } else {
+        by_name(name)
+    }
+}
+
+/// A label name as it stands in `by (...)`.
+pub fn label(name: &str) -> String {
+    if is_plain_label(name) { name.into() } else { string(name) }
+}
+
 /// A label name as it stands in `label/NAME/values`: Prometheus's value-encoding escape, if it needs one.
 pub fn label_in_path(name: &str) -> Cow<'_, str> {
     if is_plain_label(name) {

@@ -14,6 +14,13 @@ pub enum Verb {
     Search,
     /// A change, which is never retried.
     Write,
+    Delete,
+}
+
+impl Verb {
+    pub fn changes(self) -> bool {
+        matches!(self, Self::Write | Self::Delete)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +30,8 @@ pub struct Request {
     /// The path without anything that a caller chose, for metrics.
     pub route: &'static str,
     pub params: Vec<(&'static str, String)>,
+    /// JSON, which only Alertmanager takes.
+    pub body: Option<String>,
 }
 
 /// Which series, and over what time, the metadata endpoints look at. A bound that is absent is not sent.
@@ -35,7 +44,7 @@ pub struct Scope {
 
 impl Request {
     fn new(verb: Verb, route: &'static str) -> Self {
-        Self { verb, path: route.into(), route, params: Vec::new() }
+        Self { verb, path: route.into(), route, params: Vec::new(), body: None }
     }
 
     pub fn get(route: &'static str) -> Self {

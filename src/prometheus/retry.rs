@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::request::{Request, Verb};
+use super::request::Request;
 use crate::{
     platform::FaultKind,
     recovery::{Cause, Failure},
@@ -11,7 +11,7 @@ use crate::{
 /// The wait before retry number `retry`, from 0. Health probes are asked once, since failing is their answer.
 pub fn wait(request: &Request, failure: &Failure, retry: usize) -> Option<Duration> {
     let asked = match failure {
-        _ if request.verb == Verb::Write || !request.route.contains("/api/") => return None,
+        _ if request.verb.changes() || !request.route.contains("/api/") => return None,
         Failure::Network { kind: FaultKind::Connect | FaultKind::Dns | FaultKind::Broken, .. } => None,
         Failure::Refused(refusal)
             if matches!(refusal.cause(), Cause::Throttled | Cause::NotReady | Cause::ServerError) =>

@@ -250,6 +250,11 @@ impl Grid {
         self.start + Span(self.step.0 * index as i64)
     }
 
+    /// The index of the closest point, for back ends that move a range's times.
+    pub fn nearest(&self, time: Time) -> usize {
+        (((time - self.start).0 + self.step.0 / 2) / self.step.0).clamp(0, self.points() as i64 - 1) as usize
+    }
+
     /// The index of the point at exactly this time.
     pub fn index(&self, time: Time) -> Option<usize> {
         let offset = (time - self.start).0;

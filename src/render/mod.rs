@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod census;
+pub mod chart;
 pub mod list;
 pub mod matrix;
 mod notices;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -18,13 +19,14 @@ pub struct Rendered {
     text: Option<String>,
     /// The raw limit applies instead of the budget, and nothing may be cut.
     lifted: bool,
+    png: Option<Vec<u8>>,
 }
 
 impl<T: Serialize> Reply<T> {
     pub fn new(output: &T) -> Self {
         let mut value = json!(output);
         drop_nulls(&mut value);
-        Self(Rendered { value, text: None, lifted: false }, PhantomData)
+        Self(Rendered { value, text: None, lifted: false, png: None }, PhantomData)
     }
 
     /// The back end's own `data`, for programs.
@@ -36,12 +38,22 @@ impl<T: Serialize> Reply<T> {
         let text = format!("The raw result, a {}, is in structuredContent.data.", super::clip(&what, 80));
         let data = if data.is_null() { json!([]) } else { data };
         let value = Value::Object([("data".to_owned(), data)].into_iter().collect());
-        Self(Rendered { value, text: Some(text), lifted: true }, PhantomData)
+        Self(Rendered { value, text: Some(text), lifted: true, png: None }, PhantomData)
     }
 
     pub fn with_text(mut self, text: String) -> Self {
         self.0.text = Some(text);
         self
+    }
+
+    pub fn with_png(mut self, png: Option<Vec<u8>>) -> Self {
+        self.0.png = png;
+        self
+    }
+
+    /// As a type that has these fields, and further optional ones.
+    pub fn widen<U>(self) -> Reply<U> {
+        Reply(self.0, PhantomData)
     }
 
     pub fn lifted(mut self, lifted: bool) -> Self {
@@ -72,7 +84,7 @@ fn drop_nulls(value: &mut Value) {
 
 impl Rendered {
     pub fn finish(self, notices: &Notices, output: &OutputConfig) -> Result<CallToolResult, Failure> {
-        let Self { mut value, mut text, lifted } = self;
+        let Self { mut value, mut text, lifted, png } = self;
         let notices = notices.fields(output.budget);
         if let Some(text) = text.as_mut().filter(|_| !notices.is_empty()) {
             *text = format!("{text}\n{}", json!(notices));
@@ -89,6 +101,7 @@ impl Rendered {
         }
         let text = text.map_or_else(|| budget::text(&value, toon), |text| super::clip(&text, output.budget).into());
         let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+        result.content.extend(png.map(|png| ContentBlock::image(STANDARD.encode(png), "image/png")));
         result.structured_content = Some(value);
         Ok(result)
     }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod alerts;
+mod analysis;
 mod args;
 pub mod connection;
 mod datasources;
@@ -10,7 +11,8 @@ mod exemplars;
 mod labels;
 mod metadata;
 mod query;
-mod rules;
+pub mod rules;
+mod silences;
 mod status;
 mod targets;
 
@@ -18,6 +20,15 @@ use crate::mcp::{Declaration, declare};
 
 /// In the order that clients list them.
 pub static ALL: &[Declaration] = &[
+    declare::<analysis::health::HealthOverview>(),
+    declare::<analysis::explain_alert::ExplainAlert>(),
+    declare::<analysis::anomalies::FindAnomalies>(),
+    declare::<analysis::discover::SearchMetrics>(),
+    declare::<analysis::discover::DescribeMetric>(),
+    declare::<analysis::check::CheckQuery>(),
+    declare::<analysis::plot::Plot>(),
+    declare::<analysis::backtest::BacktestAlert>(),
+    declare::<analysis::cardinality::AnalyzeCardinality>(),
     declare::<query::Query>(),
     declare::<query::RangeQuery>(),
     declare::<exemplars::ExemplarQuery>(),
@@ -29,6 +40,9 @@ pub static ALL: &[Declaration] = &[
     declare::<targets::ListTargets>(),
     declare::<rules::ListRules>(),
     declare::<alerts::ListAlerts>(),
+    declare::<silences::ListSilences>(),
+    declare::<silences::CreateSilence>(),
+    declare::<silences::ExpireSilence>(),
     declare::<status::Alertmanagers>(),
     declare::<status::BuildInfo>(),
     declare::<status::Config>(),

@@ -1,6 +1,9 @@
 //! PromQL queries, at an instant and over a range.
 
+use futures::FutureExt;
+
 use super::{
+    analysis::empty::{self, WhyEmpty},
     args::{Size, Step, Window},
     prelude::*,
 };
@@ -25,9 +28,9 @@ impl Tool for Query {
     )
     .group(Group::Core)
     .raw("object");
-    type Output = QueryResult;
+    type Output = Answer;
 
-    async fn run(self, cx: &Context<'_>) -> Outcome<QueryResult> {
+    async fn run(self, cx: &Context<'_>) -> Outcome<Answer> {
         let time = self.timestamp.map_or(cx.now, |when| when.resolve(cx.now));
         evaluate(cx, &self.query, At::Instant(time), self.size).await
     }
@@ -55,9 +58,9 @@ impl Tool for RangeQuery {
     )
     .group(Group::Core)
     .raw("object");
-    type Output = QueryResult;
+    type Output = Answer;
 
-    async fn run(self, cx: &Context<'_>) -> Outcome<QueryResult> {
+    async fn run(self, cx: &Context<'_>) -> Outcome<Answer> {
         let (start, end) = self.window.or_last(Span::minutes(5), cx.now);
         let step = self.step.map_or(Span::seconds((((end - start).0 + 125_000) / 250_000).max(1)), |step| step.0);
         evaluate(cx, &self.query, At::Range(Grid { start, end, step }), self.size).await
@@ -70,7 +73,14 @@ enum At {
     Range(Grid),
 }
 
-async fn evaluate(cx: &Context<'_>, query: &str, at: At, size: Size) -> Outcome<QueryResult> {
+#[derive(Serialize, JsonSchema)]
+pub struct Answer {
+    #[serde(flatten)]
+    result: QueryResult,
+    why_empty: Option<WhyEmpty>,
+}
+
+async fn evaluate(cx: &Context<'_>, query: &str, at: At, size: Size) -> Outcome<Answer> {
     let (request, time, grid) = match at {
         At::Instant(time) => (Request::instant(query, time), Some(time), None),
         At::Range(grid) => (Request::range(query, grid), None, Some(grid)),
@@ -82,13 +92,20 @@ async fn evaluate(cx: &Context<'_>, query: &str, at: At, size: Size) -> Outcome<
     let data = cx.api().each_series(request, |series| collector.add(&series)).await?;
     let mut head = collector.head(&data, time);
     if data.scalar().is_some() {
-        return Ok(Reply::new(&head).lifted(cx.room(size.truncation_limit).lifted));
+        return Ok(Reply::new(&Answer { result: head, why_empty: None }).lifted(cx.room(size.truncation_limit).lifted));
     }
     if collector.is_empty() {
         head.now = Some(cx.now);
-        head.note = Some("No series. Check the time used against now, then the metric name and each matcher.".into());
         head.series = Some(Vec::new());
-        return Ok(Reply::new(&head));
+        let instant = time.map(|time| Grid { start: time, end: time, step: Span(1) }).or(grid);
+        let why_empty =
+            futures::future::OptionFuture::from(instant.map(|grid| empty::explain(cx, query, grid).boxed()))
+                .await
+                .flatten();
+        head.note = why_empty
+            .is_none()
+            .then(|| "No series. Check the time used against now, then the metric name and each matcher.".into());
+        return Ok(Reply::new(&Answer { result: head, why_empty }));
     }
-    collector.finish(head, cx.budget(size.truncation_limit))
+    collector.finish(head, cx.budget(size.truncation_limit)).map(Reply::widen)
 }

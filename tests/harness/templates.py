@@ -55,7 +55,7 @@ def terraform(module, folder, kind):
         tool("tofu", "init", "-backend=false", f"-plugin-dir={CHECKERS}/plugins", cwd=root)
         tool("tofu", "validate", cwd=root)
     events = map(json.loads, tool("tofu", "test", "-json", "-verbose", cwd=root).splitlines())
-    states = [event["test_state"]["root_module"]["resources"] for event in events if "test_state" in event]
+    states = [event["test_state"]["values"]["root_module"]["resources"] for event in events if "test_state" in event]
     return [resource["values"] for state in states for resource in state if resource["type"] == kind]
 
 

@@ -1,0 +1,204 @@
+//! The level shifts and spikes of one series.
+
+use super::{
+    Finding, Kind,
+    signal::{self, Peak},
+    trace::Trace,
+};
+use crate::analysis::stats::{mean, median, quantile, running_median, spread};
+
+const REACH: usize = 30;
+/// A change smaller than this share of the level is nobody's incident, however steady the series.
+const LEAST_CHANGE: f64 = 0.005;
+
+/// A series' noise, and its largest departure from it, for comparing with its peers.
+#[derive(Clone, Copy, Default)]
+pub struct Noise {
+    pub size: f64,
+    pub highest: f64,
+    pub at: usize,
+}
+
+/// A change, in indexes of the trace.
+struct Event {
+    onset: usize,
+    end: Option<usize>,
+    height: f64,
+    /// Over how many values it was seen, which is also how uncertain its place is.
+    width: usize,
+}
+
+/// `expected` is the part of each value that the series shares with its peers.
+pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peers: usize) -> (Vec<Finding>, Noise) {
+    let count = trace.values.len();
+    if count < 8 {
+        return (Vec::new(), Noise::default());
+    }
+    let own: Vec<f64> = (0..count).map(|index| trace.values[index] - expected.map_or(0.0, |all| all[index])).collect();
+    let less =
+        |baseline: &dyn Fn(usize) -> f64| (0..count).map(|index| own[index] - baseline(index)).collect::<Vec<_>>();
+    let (smooth, middle) = (running_median(&own, REACH), median(&own));
+    let local = less(&|index| smooth[index]);
+    let highest = (0..count).max_by(|a, b| local[*a].abs().total_cmp(&local[*b].abs())).unwrap_or(0);
+    let noise = Noise { size: spread(&local), highest: local[highest].abs(), at: trace.at[highest] };
+    let memory = signal::memory(&own);
+    // The more values are looked at, the more chances noise has.
+    let needed = (2.0 * (20.0 * count as f64 * peers as f64).ln()).sqrt() + 0.3;
+
+    let mut events = Vec::new();
+    let mut departures = vec![local, less(&|_| middle)];
+    departures.extend(from_other_days(trace, &own, steps_in_a_day));
+    for departure in &departures {
+        let (peaks, size) = signal::outstanding(departure, memory, noise.size, needed);
+        events.extend(peaks.iter().map(|peak| excursion(departure, peak, size)));
+    }
+    events.extend(edges(&own, memory, noise.size, needed));
+
+    let typical = noise.size.max(0.1 * mean(departures[0].iter().map(|value| value.abs()))).max(1e-9 * middle.abs());
+    let describe =
+        |event: Event| describe(trace, &event, typical, peers).filter(|_| !is_weekly(trace, &event, steps_in_a_day));
+    (merge(events).into_iter().filter_map(describe).collect(), noise)
+}
+
+/// How far each value is from the same time on the other days, given four or more.
+fn from_other_days(trace: &Trace, own: &[f64], day: usize) -> Option<Vec<f64>> {
+    let width = (day / 96).max(1);
+    (day >= 12 && trace.at[own.len() - 1] - trace.at[0] >= 4 * day - width).then(|| {
+        let mut times = vec![Vec::new(); day / width + 1];
+        trace.at.iter().zip(own).for_each(|(at, value)| times[at % day / width].push(*value));
+        let usual: Vec<f64> = times.iter().map(|values| median(values)).collect();
+        trace.at.iter().zip(own).map(|(at, value)| value - usual[at % day / width]).collect()
+    })
+}
+
+/// A ramp, such as a step makes in a rate, began where it left the noise.
+fn foot(mut onset: usize, height: f64, noise: f64, departure: impl Fn(usize) -> f64) -> usize {
+    while onset > 0 && departure(onset - 1) * height.signum() > (2.0 * noise).max(0.02 * height.abs()) {
+        onset -= 1;
+    }
+    onset
+}
+
+fn excursion(departure: &[f64], peak: &Peak, noise: f64) -> Event {
+    let width = peak.span.len();
+    match foot(peak.span.start, peak.height, noise, |index| departure[index]) {
+        // The series began at the rarer level, so the change is its leaving that.
+        0 if width > 2 => Event { onset: peak.span.end, end: None, height: -peak.height, width: width.min(8) },
+        onset => Event {
+            onset,
+            end: Some(peak.span.end).filter(|end| *end < departure.len()),
+            height: peak.height,
+            width: 1,
+        },
+    }
+}
+
+/// Compares the mean after each value with the mean before it, over ever wider windows.
+fn edges(own: &[f64], memory: f64, noise: f64, needed: f64) -> Vec<Event> {
+    let mut events = Vec::new();
+    // Spikes are found elsewhere, and would look like two edges here.
+    let calm = running_median(own, 2);
+    let clipped = own.iter().zip(calm).map(|(value, calm)| value.clamp(calm - 3.0 * noise, calm + 3.0 * noise));
+    let sums: Vec<f64> = std::iter::once(0.0)
+        .chain(clipped.scan(0.0, |sum, value| {
+            *sum += value - own[0];
+            Some(*sum)
+        }))
+        .collect();
+    let level = |from: usize, to: usize| own[0] + (sums[to] - sums[from]) / (to - from) as f64;
+    let mut floor = noise * 0.6;
+    for width in std::iter::successors(Some(4), |width| Some(width * 2)).take_while(|width| width * 7 <= own.len()) {
+        let mut steps: Vec<f64> =
+            (width..=own.len() - width).map(|at| level(at, at + width) - level(at - width, at)).collect();
+        let drift = median(&steps);
+        steps.iter_mut().for_each(|step| *step -= drift);
+        let (peaks, size) = signal::outstanding(&steps, memory + width as f64, floor, needed);
+        floor = size * 0.68;
+        for Peak { at, height, .. } in peaks {
+            let (at, slope) = (at + width, drift / width as f64);
+            let (from, to) = (at.saturating_sub(3 * width), (at - width).max(1));
+            let (base, centre) = (median(&own[from..to]), (from + to) as f64 / 2.0);
+            let departure = |index: usize| own[index] - base - slope * (index as f64 - centre);
+            let onset = foot(at, height, noise.max(size), departure).max(at - width);
+            events.push(Event { onset, end: None, height, width });
+        }
+    }
+    events
+}
+
+/// One change is seen in several ways, and one that ends is seen again as the opposite edge.
+fn merge(mut events: Vec<Event>) -> Vec<Event> {
+    // An excursion is placed to the value, and a narrow window better than a wide one.
+    events.sort_by_key(|event| (event.width, event.onset));
+    let mut kept: Vec<Event> = Vec::new();
+    for event in events {
+        let is_within = |other: &&mut Event| {
+            let slack = event.width + other.width + 2;
+            event.onset <= other.end.unwrap_or(other.onset) + slack
+                && other.onset <= event.end.unwrap_or(event.onset) + slack
+        };
+        match kept.iter_mut().find(is_within) {
+            Some(other) if event.height / other.height > 1.5 && event.width <= other.width => *other = event,
+            Some(other) if event.height / other.height > 0.5 && event.width == 1 => {
+                other.end = other.end.zip(event.end).map(|(a, b)| a.max(b))
+            }
+            Some(_) => {}
+            None => kept.push(event),
+        }
+    }
+    kept.sort_by_key(|event| event.onset);
+    kept.dedup_by(|later, earlier| {
+        let undoes =
+            earlier.end.is_none() && later.end.is_none() && (-1.6..-0.6).contains(&(later.height / earlier.height));
+        earlier.end = if undoes { Some(later.onset) } else { earlier.end };
+        undoes
+    });
+    kept
+}
+
+/// Whether it happens at the same time in another week, as a weekend does.
+fn is_weekly(trace: &Trace, event: &Event, day: usize) -> bool {
+    let last = trace.at.len() - 1;
+    let (from, to) = (trace.at[event.onset.min(last)], trace.at[event.end.unwrap_or(last).min(last)] + 1);
+    let level = |shift: isize| {
+        Some(mean(trace.between(from.checked_add_signed(shift)?, to.checked_add_signed(shift)?).iter().copied()))
+    };
+    let is_alike = |weeks: isize| {
+        level(weeks * 7 * day as isize)
+            .zip(level(0))
+            .is_some_and(|(then, now)| (then - now).abs() < 0.2 * event.height.abs())
+    };
+    to - from > day / 12 && event.end.is_some() && (is_alike(-1) || is_alike(1))
+}
+
+fn describe(trace: &Trace, event: &Event, noise: f64, peers: usize) -> Option<Finding> {
+    let (values, onset) = (&trace.values, event.onset);
+    let during = values
+        .get(onset..event.end.unwrap_or(values.len()).min(onset + 4 * event.width.max(12)))
+        .filter(|all| !all.is_empty())?;
+    let before =
+        if onset == 0 { median(values) } else { median(&values[onset.saturating_sub(2 * event.width.max(8))..onset]) };
+    let is_spike = event.end.is_some_and(|end| end - onset <= REACH.max(values.len() / 100).min(values.len() / 6));
+    let extreme =
+        quantile(values[onset..event.end.unwrap_or(values.len())].iter().copied(), f64::from(event.height > 0.0));
+    // The later half of a shift is past any ramp.
+    let after = Some(median(&during[during.len() / 2..]))
+        .filter(|level| !is_spike && (level - before) / event.height > 0.3)
+        .unwrap_or(extreme);
+    let (change, size) = ((after - before).abs(), after.abs() + before.abs());
+    // A series that merely did not move with its peers has not changed.
+    if (after - before) / event.height < 0.3 || change < LEAST_CHANGE * size / 2.0 {
+        return None;
+    }
+    let lasting = (during.len() as f64).min(16.0).powf(0.15);
+    let clear = change / noise.max(f64::MIN_POSITIVE);
+    // Among many series, those with no noise at all must not always come first.
+    let score = if peers == 1 {
+        event.height.abs() / noise.max(f64::MIN_POSITIVE)
+    } else {
+        8.0 * clear.min(1e4).ln_1p() * (change / size).sqrt()
+    };
+    let kind = if is_spike { Kind::Spike } else { Kind::LevelShift };
+    let end = event.end.and_then(|end| trace.at.get(end).copied());
+    Some(Finding { end, ..Finding::new(kind, trace.at[onset], (before, after), score.min(1e12) * lasting) })
+}

@@ -1,0 +1,81 @@
+//! Which labels multiply a metric's series.
+
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet, fast::FixedState};
+
+/// Label pairs that are kept, at 16 bytes each, and distinct values, which are kept as text.
+const MOST_PAIRS: usize = 3_000_000;
+const MOST_VALUES: usize = 300_000;
+
+/// A series is the sum of its pairs' hashes, so taking one away gives the series that it would merge into.
+#[derive(Default)]
+pub struct Tally {
+    pub series: usize,
+    /// Series past a limit were counted, and not looked at.
+    pub is_partial: bool,
+    sums: Vec<u64>,
+    labels: HashMap<String, Label>,
+    size: (usize, usize),
+}
+
+#[derive(Default)]
+struct Label {
+    values: HashMap<String, usize>,
+    pairs: Vec<(usize, u64)>,
+}
+
+pub struct Driver<'a> {
+    pub label: &'a str,
+    pub values: usize,
+    /// How many series would be left if it were aggregated away.
+    pub without: usize,
+    /// Values with their series, the most first.
+    pub common: Vec<(&'a str, usize)>,
+}
+
+impl Tally {
+    pub fn add<'a>(&mut self, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
+        self.series += 1;
+        self.is_partial |= self.size.0 > MOST_PAIRS || self.size.1 > MOST_VALUES;
+        if self.is_partial {
+            return;
+        }
+        let mut sum = 0u64;
+        for (name, value) in pairs {
+            let (hash, label) =
+                (FixedState::default().hash_one((name, value)), self.labels.entry(name.into()).or_default());
+            let count = label.values.entry(value.into()).or_default();
+            self.size = (self.size.0 + 1, self.size.1 + usize::from(*count == 0));
+            *count += 1;
+            label.pairs.push((self.sums.len(), hash));
+            sum = sum.wrapping_add(hash);
+        }
+        self.sums.push(sum);
+    }
+
+    pub fn values_of(&self, label: &str) -> usize {
+        self.labels.get(label).map_or(0, |label| label.values.len())
+    }
+
+    /// The `most` labels with the most values.
+    pub fn drivers(&self, most: usize, values: usize) -> Vec<Driver<'_>> {
+        let mut labels: Vec<_> = self.labels.iter().filter(|(name, _)| *name != "__name__").collect();
+        labels.sort_unstable_by_key(|(name, label)| (std::cmp::Reverse(label.values.len()), *name));
+        labels.into_iter().take(most).map(|(name, label)| self.driver(name, label, values)).collect()
+    }
+
+    fn driver<'a>(&self, name: &'a str, label: &'a Label, values: usize) -> Driver<'a> {
+        let mut sums = self.sums.clone();
+        label.pairs.iter().for_each(|(series, hash)| sums[*series] = sums[*series].wrapping_sub(*hash));
+        let mut common: Vec<_> = label.values.iter().map(|(value, count)| (value.as_str(), *count)).collect();
+        common.sort_unstable_by_key(|(value, count)| (std::cmp::Reverse(*count), *value));
+        common.truncate(values);
+        Driver {
+            label: name,
+            values: label.values.len(),
+            without: sums.into_iter().collect::<HashSet<_>>().len(),
+            common,
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Mistakes in a query that parses, each with the query corrected.
+
+use std::collections::BTreeMap;
+
+use promql_parser::parser::{AggregateExpr, Expr, LabelModifier, VectorSelector};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{metrics::is_named_as_counter, promql};
+use crate::prometheus::time::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Hint,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Finding {
+    /// error is surely wrong
+    pub severity: Severity,
+    pub code: &'static str,
+    pub message: String,
+    /// The whole query, with this one thing corrected
+    pub corrected_query: Option<String>,
+}
+
+/// What the back end knows of a query's metrics.
+#[derive(Default)]
+pub struct Facts {
+    /// The type in the metadata, by name, of each metric that exists; empty without metadata.
+    pub types: BTreeMap<String, String>,
+    /// The scrape interval of each selector whose window was seen to hold fewer than two samples.
+    pub too_short: BTreeMap<(String, Span), Span>,
+}
+
+const OF_COUNTERS: [&str; 4] = ["rate", "irate", "increase", "resets"];
+const OF_GAUGES: [&str; 4] = ["delta", "idelta", "deriv", "predict_linear"];
+
+pub fn needs_two_samples(function: &str) -> bool {
+    function != "resets" && OF_COUNTERS.iter().chain(&OF_GAUGES).any(|name| *name == function)
+}
+
+/// A window that holds four samples, in whole minutes.
+pub fn window_for(interval: Span) -> Span {
+    Span::minutes((interval.0 * 4 + 59_999) / 60_000)
+}
+
+pub fn check(query: &Expr, facts: &Facts) -> Vec<Finding> {
+    let mut lint = Lint { query, facts, path: Vec::new(), findings: Vec::new() };
+    lint.visit(query, Use::Shown);
+    lint.findings.sort_by_key(|finding| finding.severity);
+    lint.findings
+}
+
+/// What becomes of an expression's value.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Shown,
+    /// Compared or combined, as careful rules do with raw counters too.
+    Computed,
+    /// Only its presence matters, or a function over time takes it.
+    Other,
+}
+
+struct Lint<'a> {
+    query: &'a Expr,
+    facts: &'a Facts,
+    /// Which child leads from each level to the next.
+    path: Vec<usize>,
+    findings: Vec<Finding>,
+}
+
+impl Lint<'_> {
+    /// `instead` is what should stand where the visit is now.
+    fn report(&mut self, severity: Severity, code: &'static str, message: String, instead: Option<String>) {
+        let corrected_query = instead.and_then(|text| promql::parse(&text).ok()).map(|instead| {
+            let mut query = self.query.clone();
+            *self.path.iter().fold(&mut query, |node, child| promql::children_mut(node).swap_remove(*child)) = instead;
+            query.to_string()
+        });
+        if self.findings.len() < 20 {
+            self.findings.push(Finding { severity, code, message, corrected_query });
+        }
+    }
+
+    fn type_of(&self, selector: &VectorSelector) -> Option<&str> {
+        self.facts.types.get(promql::name(selector)?).map(String::as_str)
+    }
+
+    fn is_counter(&self, selector: &VectorSelector) -> bool {
+        let name = promql::name(selector).unwrap_or_default();
+        match self.type_of(selector) {
+            Some("histogram" | "summary") => is_named_as_counter(name),
+            other => other == Some("counter"),
+        }
+    }
+
+    fn visit(&mut self, expr: &Expr, used: Use) {
+        let inner = match expr {
+            Expr::VectorSelector(selector) if used != Use::Other => {
+                self.raw_counter(selector, used);
+                used
+            }
+            Expr::Call(call) => {
+                self.call(call.func.name, &promql::children(expr));
+                let ignores_value = ["absent", "timestamp"].contains(&call.func.name);
+                if ignores_value { Use::Other } else { used }
+            }
+            Expr::Aggregate(node) if ["count", "group", "count_values"].contains(&node.op.to_string().as_str()) => {
+                Use::Other
+            }
+            Expr::Binary(node) if node.op.is_set_operator() || node.op.to_string() == "-" => Use::Other,
+            Expr::Binary(_) if used == Use::Shown => Use::Computed,
+            Expr::Subquery(_) => Use::Other,
+            _ => used,
+        };
+        for (at, child) in promql::children(expr).into_iter().enumerate() {
+            self.path.push(at);
+            self.visit(child, inner);
+            self.path.pop();
+        }
+    }
+
+    fn raw_counter(&mut self, selector: &VectorSelector, used: Use) {
+        let name = promql::name(selector).unwrap_or_default();
+        let is_named_so = (name.ends_with("_total") || name.ends_with("_bucket")) && is_named_as_counter(name);
+        let severity = match (self.type_of(selector), used) {
+            (_, Use::Shown) if self.is_counter(selector) => Severity::Warning,
+            (Some("" | "unknown"), Use::Shown) if is_named_so => Severity::Warning,
+            _ if self.is_counter(selector) => Severity::Hint,
+            (None, Use::Shown) if is_named_so => Severity::Hint,
+            _ => return,
+        };
+        let message = format!(
+            "{name:?} is a counter: its value is the total since its process started. Take its rate to see what happens now."
+        );
+        self.report(
+            severity,
+            "raw_counter",
+            message,
+            Some(format!("rate({})", promql::windowed(selector, Span::minutes(5)))),
+        );
+    }
+
+    fn call(&mut self, function: &str, arguments: &[&Expr]) {
+        match arguments.iter().map(|argument| promql::unwrapped(argument)).collect::<Vec<_>>()[..] {
+            [Expr::MatrixSelector(matrix), ref rest @ ..] => {
+                let (selector, window, name) =
+                    (&matrix.vs, Span::from(matrix.range), promql::name(&matrix.vs).unwrap_or_default());
+                let per_second = function.ends_with("rate") || function == "deriv";
+                if OF_COUNTERS[..3].contains(&function)
+                    && self.type_of(selector) == Some("gauge")
+                    && !is_named_as_counter(name)
+                {
+                    let message = format!("{name:?} is a gauge, and {function} takes each fall for a counter's reset.");
+                    let better = if per_second { "deriv" } else { "delta" };
+                    self.report(Severity::Warning, "rate_of_gauge", message, Some(format!("{better}({matrix})")));
+                }
+                if OF_GAUGES[..3].contains(&function) && self.is_counter(selector) {
+                    let message = format!("{name:?} is a counter, and {function} goes wrong at each reset.");
+                    let better = if per_second { "rate" } else { "increase" };
+                    self.report(Severity::Hint, "delta_of_counter", message, Some(format!("{better}({matrix})")));
+                }
+                if let Some(interval) =
+                    self.facts.too_short.get(&(promql::bare(selector), window)).filter(|_| needs_two_samples(function))
+                {
+                    let message = format!(
+                        "{function} needs two samples, and {name:?} has one about every {interval}, so [{window}] is too short."
+                    );
+                    let rest: String = rest.iter().map(|argument| format!(", {argument}")).collect();
+                    let better = format!("{function}({}{rest})", promql::windowed(selector, window_for(*interval)));
+                    self.report(Severity::Error, "window_too_short", message, Some(better));
+                }
+            }
+            [Expr::Subquery(subquery)] if OF_COUNTERS[..3].contains(&function) => {
+                if let Expr::Aggregate(sum) = promql::unwrapped(&subquery.expr)
+                    && let Expr::VectorSelector(selector) = promql::unwrapped(&sum.expr)
+                    && sum.op.to_string() == "sum"
+                {
+                    let message = format!(
+                        "{function} of a sum misreads every reset, and every series that comes or goes. Take it first, then sum."
+                    );
+                    let inner =
+                        promql::parse(&format!("{function}({})", promql::windowed(selector, subquery.range.into())));
+                    let better =
+                        inner.ok().map(|inner| AggregateExpr { expr: Box::new(inner), ..sum.clone() }.to_string());
+                    self.report(
+                        if self.is_counter(selector) { Severity::Error } else { Severity::Warning },
+                        "rate_of_sum",
+                        message,
+                        better,
+                    );
+                }
+            }
+            [share, buckets] if function == "histogram_quantile" => {
+                if let Expr::NumberLiteral(number) = share
+                    && number.val > 1.0
+                {
+                    let better = (number.val <= 100.0)
+                        .then(|| format!("{function}({}, {buckets})", crate::render::round(number.val / 100.0, 9)));
+                    self.report(
+                        Severity::Error,
+                        "quantile_out_of_range",
+                        "A quantile is from 0 to 1, as 0.95 is.".into(),
+                        better,
+                    );
+                }
+                self.without_le(share, buckets);
+            }
+            _ => {}
+        }
+    }
+
+    fn without_le(&mut self, share: &Expr, buckets: &Expr) {
+        let Expr::Aggregate(sum) = buckets else { return };
+        let reads = promql::reads(buckets, Default::default(), Default::default());
+        // A native histogram has no such label.
+        let is_classic =
+            reads.iter().all(|read| promql::name(read.selector).is_some_and(|name| name.ends_with("_bucket")));
+        let mut kept = sum.modifier.clone().unwrap_or(LabelModifier::include(Vec::new()));
+        let is_bound = |label: &String| label == "le" || label == "vmrange";
+        match &mut kept {
+            _ if !is_classic || reads.is_empty() || sum.param.is_some() => return,
+            LabelModifier::Include(by) if !by.labels.iter().any(is_bound) => by.labels.insert(0, "le".into()),
+            LabelModifier::Exclude(without) if without.labels.iter().any(is_bound) => {
+                without.labels.retain(|label| !is_bound(label))
+            }
+            _ => return,
+        }
+        let better = format!("histogram_quantile({share}, {})", AggregateExpr { modifier: Some(kept), ..sum.clone() });
+        let message = "The aggregation drops the label le, without which histogram_quantile gives nothing.".into();
+        self.report(Severity::Error, "quantile_without_le", message, Some(better));
+    }
+}
+
+/// Ways of writing a query that does not parse so that it might: the usual slips with windows and brackets.
+pub fn repairs(query: &str) -> impl Iterator<Item = String> {
+    let rewrite = |pattern: &str, with: &str| {
+        regex::Regex::new(pattern).map(|found| found.replace_all(query, with).into_owned()).ok()
+    };
+    let unclosed = query.matches('(').count().saturating_sub(query.matches(')').count()).min(8);
+    let guesses = [
+        rewrite(r"(?-u)\) *\[(\w+)\]", ")[$1:]"),
+        rewrite(
+            r"((?-u:\b)(?:i?rate|increase|i?delta|deriv|[a-z]+_over_time)\( *[a-zA-Z0-9_:]+ *(?:\{[^}]*\})?) *\)",
+            "$1[5m])",
+        ),
+        Some(format!("{query}{}", ")".repeat(unclosed))),
+    ];
+    guesses.into_iter().flatten().filter(move |guess| guess != query)
+}

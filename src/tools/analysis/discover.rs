@@ -1,0 +1,187 @@
+//! `search_metrics` and `describe_metric`.
+
+use super::probe::Probe;
+use crate::{
+    analysis::{
+        cardinality::Tally,
+        metrics::{self, Family, Type},
+        names::nearest,
+    },
+    prometheus::{model::family_of, quote},
+    render::clip,
+    tools::{metadata, prelude::*},
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchMetrics {
+    /// Words, such as "checkout latency", or part of a name
+    query: String,
+    offset: Option<usize>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Metric {
+    name: String,
+    r#type: Type,
+    help: Option<String>,
+    unit: Option<String>,
+}
+
+impl From<&Family<'_>> for Metric {
+    fn from(family: &Family) -> Self {
+        let text = |text: &String| (!text.is_empty()).then(|| clip(text, 300).into());
+        let (help, unit) = family.metadata.map(|about| (text(&about.help), text(&about.unit))).unwrap_or_default();
+        Self { name: family.name.into(), r#type: family.kind, help, unit }
+    }
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Hit {
+    #[serde(flatten)]
+    metric: Metric,
+    /// To start with
+    query: String,
+}
+
+impl Tool for SearchMetrics {
+    const SPEC: Spec = Spec::new(
+        "search_metrics",
+        "Search metrics",
+        Api::Core,
+        "Find metrics by what they measure. Forgives typos, and gives each one's type and a query to start with.",
+    );
+    type Output = Listing<Hit>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let (probe, everything) = (Probe::new(cx), Scope::default());
+        let (names, metadata) = futures::join!(probe.values("__name__", &everything), metadata::fetch(cx, None));
+        let (names, metadata) = (names?, probe.optional("Metadata", metadata).unwrap_or_default());
+        let exists = |name: &str| names.binary_search_by(|other| other.as_str().cmp(name)).is_ok();
+        let mut families: Vec<_> = names.iter().map(|name| Family::of(name, exists, &metadata)).collect();
+        families.sort_by_key(|family| family.name);
+        families.dedup_by_key(|family| family.name);
+        let (found, offset) = (metrics::search(&self.query, families), self.offset.unwrap_or(0));
+        let hit = |family: &Family| Hit { metric: family.into(), query: family.queries(None).swap_remove(0).1 };
+        let items: Vec<Hit> = found.iter().skip(offset).take(15).map(hit).collect();
+        let if_empty =
+            Some(format!("None of the {} names fits. label_values with label __name__ lists them.", names.len()));
+        Page { items: &items, offset, total: found.len(), narrow: "add words", if_empty }.fit(cx.budget(None))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct DescribeMetric {
+    metric: String,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Label {
+    label: String,
+    values: usize,
+    /// Series for each of its commonest values
+    common: Counts,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Suggested {
+    gives: &'static str,
+    query: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Description {
+    #[serde(flatten)]
+    metric: Metric,
+    /// Those that have a sample now; for a classic histogram, its buckets
+    series: usize,
+    labels: Vec<Label>,
+    good_queries: Vec<Suggested>,
+    queries: Vec<String>,
+    truncated: bool,
+    note: Option<&'static str>,
+}
+
+/// The names that exist of a metric and its family, or a failure that has the nearest.
+pub(super) async fn relatives(probe: &Probe<'_>, metric: &str) -> Result<Vec<String>, Failure> {
+    let base = family_of(metric).unwrap_or(metric);
+    let names = ["", "_bucket", "_sum", "_count", "_total"].map(|suffix| format!("{base}{suffix}"));
+    let scope = Scope {
+        matches: names.iter().map(String::as_str).chain([metric]).map(quote::by_name).collect(),
+        ..Scope::default()
+    };
+    let found = probe.values("__name__", &scope).await?;
+    if found.is_empty() {
+        let all = probe.values("__name__", &Scope::default()).await?;
+        let close = nearest(metric, all.iter().map(String::as_str), 5);
+        let hint = if close.is_empty() { String::new() } else { format!(" The nearest names: {close:?}.") };
+        return Err(Failure::NotFound {
+            message: format!("There is no metric {:?}.{hint}", clip(metric, 200)),
+            next: "Take a name from search_metrics.".into(),
+        });
+    }
+    Ok(found)
+}
+
+/// The family, and the name of its series that have the most labels.
+pub(super) fn resolve<'a>(
+    metric: &'a str,
+    names: &'a [String],
+    metadata: &'a metadata::Families,
+) -> (Family<'a>, &'a str) {
+    let exists = |name: &str| names.iter().any(|other| other == name);
+    let family = Family::of(if exists(metric) { metric } else { &names[0] }, exists, metadata);
+    let series = ["_bucket", "", "_count"]
+        .iter()
+        .find_map(|suffix| names.iter().find(|name| **name == format!("{}{suffix}", family.name)));
+    (family, series.unwrap_or(&names[0]))
+}
+
+impl Tool for DescribeMetric {
+    const SPEC: Spec = Spec::new(
+        "describe_metric",
+        "Describe a metric",
+        Api::Core,
+        "A metric's type, help and series count, each label's cardinality and common values, and good queries for it.",
+    );
+    type Output = Description;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Description> {
+        let (probe, metric) = (Probe::new(cx), self.metric.trim());
+        let (names, metadata) = futures::join!(relatives(&probe, metric), metadata::fetch(cx, Some(metric)));
+        let (names, metadata) = (names?, probe.optional("Metadata", metadata).unwrap_or_default());
+        let ((mut family, name), mut tally) = (resolve(metric, &names, &metadata), Tally::default());
+        let add = |series: crate::prometheus::model::Series| {
+            family.kind = if series.histogram.is_some() { Type::NativeHistogram } else { family.kind };
+            tally.add(series.metric.iter());
+        };
+        probe.each(Request::instant(&quote::metric(name), cx.now), add).await?;
+        let drivers = tally.drivers(50, 6);
+        let by = drivers
+            .iter()
+            .rev()
+            .find(|one| one.values > 1 && !["le", "quantile"].contains(&one.label))
+            .map(|one| one.label);
+        let good_queries: Vec<_> =
+            family.queries(by).into_iter().map(|(gives, query)| Suggested { gives, query }).collect();
+        let counts = |common: &[(&str, usize)]| {
+            Counts(common.iter().map(|(value, count)| (clip(value, 100).into(), *count)).collect())
+        };
+        let labels: Vec<_> = drivers
+            .iter()
+            .map(|one| Label { label: one.label.into(), values: one.values, common: counts(&one.common) })
+            .collect();
+        Ok(cx.budget(None).fill(labels.len(), |shown| Description {
+            metric: (&family).into(),
+            series: tally.series,
+            labels: labels[..shown].to_vec(),
+            good_queries: good_queries.clone(),
+            queries: probe.queries(),
+            truncated: shown < labels.len() || tally.is_partial,
+            note: match tally.series {
+                0 => Some("It has no series now. query says when they ended."),
+                _ if tally.is_partial => Some("Labels were counted over the first series only."),
+                _ => (shown < labels.len()).then_some("Labels with fewer values were left out; label_names has all."),
+            },
+        }))
+    }
+}

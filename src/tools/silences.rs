@@ -1,0 +1,220 @@
+//! Alertmanager's silences.
+
+use promql_parser::{label::MatchOp, parser::Expr};
+use serde_json::{Value, json};
+
+use super::{prelude::*, status::Said};
+use crate::{
+    analysis::promql,
+    mcp::Effect,
+    prometheus::{client::Client, quote, request::Verb},
+    render::clip,
+};
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Matcher {
+    name: String,
+    value: String,
+    is_regex: bool,
+    is_equal: Option<bool>,
+}
+
+impl Matcher {
+    /// As Alertmanager applies it. A regex that only Go can read matches nothing here.
+    fn test(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
+        let build = || regex::RegexBuilder::new(&format!("^(?:{})$", self.value)).size_limit(1 << 20).build().ok();
+        let (regex, this) = (self.is_regex.then(build), self.clone());
+        move |text| {
+            let found = regex.as_ref().map_or(Some(text == this.value), |regex| Some(regex.as_ref()?.is_match(text)));
+            found == Some(this.is_equal.unwrap_or(true))
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Silence {
+    pub id: String,
+    status: Status,
+    matchers: Vec<Matcher>,
+    starts_at: String,
+    ends_at: String,
+    created_by: String,
+    comment: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Status {
+    state: String,
+}
+
+impl Silence {
+    pub fn is_active(&self) -> bool {
+        self.status.state == "active"
+    }
+
+    pub fn matcher(&self) -> impl Fn(&Labels) -> bool + Send + Sync + use<> {
+        let tests: Vec<_> = self.matchers.iter().map(|matcher| (matcher.name.clone(), matcher.test())).collect();
+        move |labels| tests.iter().all(|(name, test)| test(labels.get(name).map_or("", String::as_str)))
+    }
+}
+
+fn alertmanager<'a>(cx: &'a Context<'a>) -> Result<Client<'a>, Failure> {
+    Ok(Client {
+        cx,
+        source: cx
+            .source
+            .alertmanager
+            .as_deref()
+            .ok_or_else(|| Failure::invalid("This data source has no Alertmanager."))?,
+    })
+}
+
+/// Active first, then pending, then expired.
+pub async fn fetch(cx: &Context<'_>) -> Result<Vec<Silence>, Failure> {
+    let mut all: Vec<Silence> = alertmanager(cx)?.json(Request::get("/api/v2/silences")).await?;
+    all.sort_by_key(|one| (!one.is_active(), one.status.state == "expired"));
+    Ok(all)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListSilences {
+    /// Expired ones too
+    expired: Option<bool>,
+    offset: Option<usize>,
+}
+
+impl Tool for ListSilences {
+    const SPEC: Spec =
+        Spec::new("list_silences", "Silences", Api::Silences, "Alertmanager's active and pending silences.");
+    type Output = Listing<Silence>;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Self::Output> {
+        let mut all = fetch(cx).await?;
+        all.retain(|one| self.expired == Some(true) || one.status.state != "expired");
+        Page::of(&all, self.offset, "use explain_alert").if_empty("There are no silences.").fit(cx.budget(None))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CreateSilence {
+    /// Such as alertname="DiskFull". At least one must be an exact match
+    matchers: Vec<String>,
+    /// From now, such as 2h
+    duration: Span,
+    /// Why, and who asked
+    comment: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Created {
+    id: String,
+    ends_at: Time,
+}
+
+fn matchers(texts: &[String]) -> Result<Vec<Matcher>, Failure> {
+    let inner: Vec<_> = texts.iter().map(|text| text.trim().trim_start_matches('{').trim_end_matches('}')).collect();
+    // amtool lets a simple value go without quotes, and models write it so.
+    let quoted = |text: &&str| match text.split_once('=').filter(|_| !text.contains(['"', '\'', '`', '~', ','])) {
+        Some((name, value)) => format!("{name}={}", quote::string(value.trim())),
+        None => (*text).into(),
+    };
+    let selector =
+        match promql::parse(&format!("silence{{{}}}", inner.iter().map(quoted).collect::<Vec<_>>().join(","))) {
+            Ok(Expr::VectorSelector(selector)) if selector.matchers.or_matchers.is_empty() => selector,
+            _ => return Err(Failure::invalid("matchers: write each as name=\"value\", with =, !=, =~ or !~")),
+        };
+    // Whether a regex matches everything cannot be told by looking at it.
+    if !selector.matchers.matchers.iter().any(|matcher| matcher.op == MatchOp::Equal && !matcher.value.is_empty()) {
+        let message =
+            "A silence needs an exact matcher, such as alertname=\"DiskFull\", so that it cannot match every alert."
+                .into();
+        return Err(Failure::Policy {
+            reason: "silence_too_broad",
+            message,
+            next: "Name the alert, the job or the instance.",
+        });
+    }
+    let matcher = |one: promql_parser::label::Matcher| Matcher {
+        is_regex: matches!(one.op, MatchOp::Re(_) | MatchOp::NotRe(_)),
+        is_equal: Some(matches!(one.op, MatchOp::Equal | MatchOp::Re(_))),
+        name: one.name,
+        value: one.value,
+    };
+    Ok(selector.matchers.matchers.into_iter().map(matcher).collect())
+}
+
+impl Tool for CreateSilence {
+    const SPEC: Spec = Spec::new(
+        "create_silence",
+        "Create a silence",
+        Api::Silences,
+        "Mute the notifications of matching alerts for a while.",
+    )
+    .group(Group::Silencing)
+    .effect(Effect::Changes {
+        destructive: false,
+        idempotent: false,
+        how_to_tell: "Call list_silences, and look for its comment.",
+    });
+    type Output = Created;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Created> {
+        let (longest, ends_at) = (cx.config().tools.longest_silence, cx.now + self.duration);
+        if self.duration > longest || self.duration < Span::seconds(1) {
+            let message = format!("A silence may last from 1s to {longest} (--alertmanager.max-silence).");
+            return Err(Failure::Policy {
+                reason: "silence_too_long",
+                message,
+                next: "Ask for a duration in that range.",
+            });
+        }
+        let author =
+            cx.caller.subject.as_ref().map_or("prometheus-mcp".into(), |user| format!("{user} through prometheus-mcp"));
+        let silence = json!({"matchers": matchers(&self.matchers)?, "startsAt": cx.now, "endsAt": ends_at, "createdBy": author, "comment": clip(&self.comment, 2000)});
+        let reply: Value = alertmanager(cx)?
+            .json(Request { body: Some(silence.to_string()), ..Request::write("/api/v2/silences") })
+            .await?;
+        Ok(Reply::new(&Created { id: reply["silenceID"].as_str().unwrap_or_default().into(), ends_at }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ExpireSilence {
+    /// From list_silences
+    id: String,
+}
+
+impl Tool for ExpireSilence {
+    const SPEC: Spec = Spec::new(
+        "expire_silence",
+        "Expire a silence",
+        Api::Silences,
+        "End a silence now, so that its alerts notify again.",
+    )
+    .group(Group::Silencing)
+    .effect(Effect::Changes {
+        destructive: true,
+        idempotent: true,
+        how_to_tell: "Call list_silences: an expired silence is not listed.",
+    });
+    type Output = Said;
+
+    async fn run(self, cx: &Context<'_>) -> Outcome<Said> {
+        let unknown = || Failure::NotFound {
+            message: "No silence has that id.".into(),
+            next: "Take an id from list_silences.".into(),
+        };
+        let path = format!("/api/v2/silence/{}", uuid::Uuid::parse_str(self.id.trim()).map_err(|_| unknown())?).into();
+        let client = alertmanager(cx)?;
+        // Older versions answer 500 to the deletion of an unknown id, which would leave the outcome in doubt.
+        let request = Request { path, ..Request::get("/api/v2/silence/:id") };
+        match client.json::<Silence>(request.clone()).await {
+            Err(Failure::Refused(refusal)) if refusal.status == 404 => return Err(unknown()),
+            Ok(silence) if silence.status.state == "expired" => {}
+            found => _ = found.map(|_| client.text(Request { verb: Verb::Delete, ..request }))?.await?,
+        }
+        Ok(Reply::new(&Said { message: "The silence has expired.".into() }))
+    }
+}

@@ -1,0 +1,87 @@
+"""find_anomalies, on a real Prometheus."""
+
+import math
+import random
+import time
+from datetime import datetime
+from itertools import chain
+from statistics import mean
+
+import pytest
+
+from bench import accuracy
+from demo import stack
+from demo.shop import CULPRIT
+
+END = int(time.time()) // 3600 * 3600 - 3600
+
+
+def seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+@pytest.fixture
+def seeded(start, enter, tmp_path, version):
+    """Serves `m`, given functions from minutes ago to a value."""
+
+    def seed(minutes, **pods):
+        samples = ((pod, ago, value(ago)) for pod, value in pods.items() for ago in range(minutes, -1, -1))
+        lines = (f'm{{pod="{pod}",node="{pod[0]}"}} {value} {END - 60 * ago}\n' for pod, ago, value in samples)
+        server = start(enter(stack.prometheus(tmp_path, {}, chain(lines), version=version)))
+        return lambda span, **more: server.call(
+            "find_anomalies", query="m", start_time=END - 60 * span, end_time=END, **more
+        )
+
+    return seed
+
+
+def noisy(shape, seed):
+    chance = random.Random(seed)
+    return lambda ago: shape(ago) + chance.gauss(0, 1)
+
+
+@pytest.mark.parametrize("query", ["rate(http_requests_total[5m])", "http_requests_total"])
+def test_the_failing_pod_comes_first_with_its_onset(server, shop, query):
+    found = server.call("find_anomalies", query=query, start_time="2h", end_time="6m")
+    (first,) = found["anomalies"]
+    assert (first["labels"]["pod"], first["labels"]["code"], found["queries"]) == (CULPRIT, "500", [query])
+    assert abs(seconds(first["onset"]) - shop.incident) <= 60
+    assert (first["before"], first["after"]) == pytest.approx((0.1, 6.1), rel=0.1)
+
+
+def test_seeded_scenarios_meet_the_goals(tmp_path, version):
+    results = {measure: mean(outcomes) for measure, outcomes in accuracy.seeded(tmp_path, range(60), version).items()}
+    assert (
+        results["culprit first"] >= 0.95 and results["onset within two steps"] >= 0.9 and results["false alarm"] < 0.05
+    )
+
+
+def test_a_one_minute_spike_in_two_weeks_is_found(seeded):
+    find = seeded(20160, a=noisy(lambda ago: 100 + 30 * math.sin(ago * math.pi / 720) + 40 * (ago == 9001), 1))
+    (spike,) = find(20160)["anomalies"]
+    assert (spike["kind"], seconds(spike["onset"])) == ("spike", END - 9001 * 60)
+
+
+def test_shared_labels_are_named_and_common_movement_is_apart(seeded):
+    shape = lambda node: lambda ago: 100 + 50 * (ago < 150) + 30 * (node == "b" and ago < 40)  # noqa: E731
+    found = seeded(240, **{f"{node}{n}": noisy(shape(node), f"{node}{n}") for node in "abcde" for n in range(4)})(240)
+    assert found["changed_series"] == 4 and found["shared_labels"] == [
+        {"label": "node", "value": "b", "changed": 4, "of": 4}
+    ]
+    assert seconds(found["common_movement"][0]["onset"]) == END - 149 * 60
+
+
+def test_a_baseline_hides_the_daily_job_and_shows_an_older_change(seeded):
+    pods = {f"c{n}": noisy(lambda _: 100, n) for n in range(4)}
+    find = seeded(
+        1700,
+        a=noisy(lambda ago: 100 + 50 * (50 < ago % 1440 < 60), 8),
+        b=noisy(lambda ago: 100 + 90 * (ago < 600), 9),
+        **pods,
+    )
+    assert [one["labels"]["pod"] for one in find(180)["anomalies"]] == ["a"]
+    assert [one["labels"]["pod"] for one in find(180, baseline_offset="1d")["anomalies"]] == ["b"]
+
+
+def test_thousands_of_series_stay_within_the_budget(server):
+    assert server.call("find_anomalies", query='wide_bytes{node=~"n.?.?"}', start_time="5m")["series"] == 10000
