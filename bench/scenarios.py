@@ -84,7 +84,5 @@ def make(seed: int, end: int) -> Scenario:
             row.append(None if absent else value if form == "gauge" else total)
         made.rows.append(row)
     if fault != "quiet":
-        # A series is seen for five minutes after its last sample, and a rate needs a second sample.
-        seen = {"vanish": 3 if form == "rate" else 4, "appear": form == "rate"}.get(fault, 0)
-        made.culprit, made.onset = culprit, made.start + STEP * (at + seen)
+        made.culprit, made.onset = culprit, made.start + STEP * at
     return made

@@ -70,7 +70,11 @@ for wanted in "$@"; do
   case $wanted in
     prometheus) for program in prometheus promtool; do brew=prometheus server $program sid $program prometheus promtool; done ;;
     prometheus2) for program in prometheus promtool; do brew=prometheus server ${program}2 bookworm $program prometheus; done ;;
-    alertmanager) brew=alertmanager brew_program=alertmanager server alertmanager bookworm prometheus-alertmanager prometheus-alertmanager ;;
+    alertmanager)
+      brew=alertmanager brew_program=alertmanager server alertmanager sid prometheus-alertmanager prometheus-alertmanager
+      # Debian's build reads its templates from this one place.
+      templates=/usr/share/prometheus/alertmanager
+      [ -e $templates/default.tmpl ] || [ "$(uname)" = Darwin ] || as_root install -D -m 644 -t $templates "$tools/sid$templates"/*.tmpl ;;
     victoriametrics) brew=victoriametrics server victoria-metrics bookworm victoria-metrics victoria-metrics ;;
     redis) system redis-server redis-server redis ;;
     shellcheck) system shellcheck shellcheck ;;

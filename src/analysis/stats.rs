@@ -12,6 +12,18 @@ pub fn median(values: &[f64]) -> f64 {
     quantile(values.iter().copied(), 0.5)
 }
 
+/// Of values, each with its weight.
+pub fn weighted_median(mut all: Vec<(f64, f64)>) -> f64 {
+    all.retain(|(value, _)| value.is_finite());
+    all.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = all.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
+    let is_past_half = |(_, weight): &(f64, f64)| {
+        left -= weight;
+        left <= 0.0
+    };
+    all.into_iter().find(is_past_half).map_or(f64::NAN, |(value, _)| value)
+}
+
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) = values
         .into_iter()

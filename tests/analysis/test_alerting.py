@@ -39,7 +39,7 @@ def test_a_backtest_agrees_with_promtool_at_every_evaluation(start, enter, tmp_p
         one
         for one in firings
         if evaluation(one["start"], interval) <= at < evaluation(one["end"], interval) + one.get("ongoing", 0)
-    ]  # noqa: E731
+    ]
     cases = [
         {
             "eval_time": f"{at * interval}s",

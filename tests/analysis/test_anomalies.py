@@ -58,12 +58,13 @@ def test_seeded_scenarios_meet_the_goals(tmp_path, version):
 
 def test_a_one_minute_spike_in_two_weeks_is_found(seeded):
     find = seeded(20160, a=noisy(lambda ago: 100 + 30 * math.sin(ago * math.pi / 720) + 40 * (ago == 9001), 1))
-    (spike,) = find(20160)["anomalies"]
+    spike, *others = find(20160)["anomalies"]
+    assert others == []
     assert (spike["kind"], seconds(spike["onset"])) == ("spike", END - 9001 * 60)
 
 
 def test_shared_labels_are_named_and_common_movement_is_apart(seeded):
-    shape = lambda node: lambda ago: 100 + 50 * (ago < 150) + 30 * (node == "b" and ago < 40)  # noqa: E731
+    shape = lambda node: lambda ago: 100 + 50 * (ago < 150) + 30 * (node == "b" and ago < 40)
     found = seeded(240, **{f"{node}{n}": noisy(shape(node), f"{node}{n}") for node in "abcde" for n in range(4)})(240)
     assert found["changed_series"] == 4 and found["shared_labels"] == [
         {"label": "node", "value": "b", "changed": 4, "of": 4}

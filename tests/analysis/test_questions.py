@@ -225,13 +225,13 @@ def test_prompts_complete_names(server):
         reference = {"type": "ref/prompt", "name": client.list_prompts().prompts[0].name}
         complete = lambda name, value, **known: (
             client.complete(reference, {"name": name, "value": value}, known).completion.values
-        )  # noqa: E731
+        )
         assert complete("alertname", "check") == ["CheckoutErrors"] and complete("metric", "queue") == ["queue_depth"]
         assert complete("label", "q", metric="queue_depth") == ["queue"]
 
 
 def test_call_runs_a_tool_from_a_shell(tmp_path, prometheus):
-    call = lambda *arguments: run(tmp_path, "call", *arguments, f"--prometheus.url={prometheus}")  # noqa: E731
+    call = lambda *arguments: run(tmp_path, "call", *arguments, f"--prometheus.url={prometheus}")
     assert json.loads(call("series", 'matches=up{job="wide"}', "matches=queue_depth").stdout)["total"] == 2
     assert call("plot", "query=up", "--image=up.png").returncode == 0 and (tmp_path / "up.png").stat().st_size
     assert [call(*arguments).returncode for arguments in [("query", "query=("), ("nonsense",), ("query", "up")]] == [

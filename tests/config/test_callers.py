@@ -17,7 +17,7 @@ def guarded(request, start, upstream, enter):
     """A server in one mode, and the headers of a caller whom it knows as ann."""
     gateway = lambda authorizer, **more: start(
         upstream.url, "--auth.mode=gateway", host="lambda", authorizer=authorizer, **more
-    )  # noqa: E731
+    )
     match request.param:
         case "token":
             return start(upstream.url, *TOKENS), ANN

@@ -28,7 +28,7 @@ def http_config(tmp_path):
 def test_forwards_each_callers_authorization(start, upstream, host):
     upstream.answer = lambda seen: vector(({"who": seen.headers["Authorization"] or "nobody"}, 1))
     server = start(upstream.url, host=host)
-    ask = lambda who: server.call("query", {"Authorization": who} if who != "nobody" else {}, query="up")  # noqa: E731
+    ask = lambda who: server.call("query", {"Authorization": who} if who != "nobody" else {}, query="up")
     callers = [f"Bearer caller-{n}" if n % 4 else "nobody" for n in range(60)]
     with ThreadPoolExecutor(12) as pool:
         assert [result["series"][0]["labels"]["who"] for result in pool.map(ask, callers)] == callers

@@ -31,7 +31,7 @@ def sink(request, tmp_path):
         env, name = aws.env, aws.table()
     if kind == "cloudwatch":
         aws.client("logs").create_log_group(logGroupName=name)
-        events = lambda: aws.client("logs").filter_log_events(logGroupName=name)["events"]  # noqa: E731
+        events = lambda: aws.client("logs").filter_log_events(logGroupName=name)["events"]
         return f"--audit.sink=cloudwatch://{name}", env, lambda _: [json.loads(one["message"]) for one in events()]
     if kind == "stdout":
         return "--audit.sink=stdout", env, lambda server: parse(server.logs())

@@ -26,7 +26,7 @@ class Instance:
 
     def runtime_api(self, seen):
         if seen.path.endswith("/next"):
-            deadline = lambda: str(int((time.time() + self.timeout) * 1000))  # noqa: E731
+            deadline = lambda: str(int((time.time() + self.timeout) * 1000))
             event = self.events.get()
             return event and (
                 200,

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 def issue(folder):
     """Writes ca, server and client certificates (.crt) and keys (.key)."""
     now, keys = datetime.datetime.now(datetime.UTC), {}
-    name = lambda text: x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])  # noqa: E731
+    name = lambda text: x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
     for role in ["ca", "server", "client"]:
         key = keys[role] = ec.generate_private_key(ec.SECP256R1())
         day = datetime.timedelta(1)

@@ -23,7 +23,7 @@ class Issuer:
     def answer(self, seen):
         if seen.path != "/keys":
             return 200, {"jwks_uri": f"{self.url}/keys"}
-        jwk = lambda alg: jwt.get_algorithm_by_name(alg).to_jwk(self.keys[alg].public_key(), as_dict=True)  # noqa: E731
+        jwk = lambda alg: jwt.get_algorithm_by_name(alg).to_jwk(self.keys[alg].public_key(), as_dict=True)
         return 200, {"keys": [{"kty": "unheard-of"}, *(jwk(alg) | {"kid": alg} for alg in self.published)]}
 
     def header(self, alg="RS256", key=None, **claims):

@@ -42,7 +42,7 @@ def test_a_path_prefix_is_kept(start, own, slash):
 
 
 def test_toolsets(start, upstream):
-    names = lambda *flags: set(start(upstream.url, *flags).tools())  # noqa: E731
+    names = lambda *flags: set(start(upstream.url, *flags).tools())
     core = {"docs_list", "docs_read", "docs_search", "query", "range_query", "metric_metadata"}
     core |= {"label_names", "label_values", "series"}
     assert names("--mcp.tools=core") == core

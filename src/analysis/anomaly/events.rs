@@ -49,16 +49,14 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
     let mut departures = vec![local, less(&|_| middle)];
     departures.extend(from_other_days(trace, &own, steps_in_a_day));
     for departure in &departures {
-        let (peaks, size) = signal::outstanding(departure, memory, noise.size, needed);
+        let (peaks, size) = signal::outstanding(departure, memory, noise.size, needed, peers == 1);
         events.extend(peaks.iter().map(|peak| excursion(departure, peak, size)));
     }
     events.extend(edges(&own, memory, noise.size, needed));
 
     let typical = noise.size.max(0.1 * mean(departures[0].iter().map(|value| value.abs()))).max(1e-9 * middle.abs());
-    let describe =
-        |event: Event| describe(trace, &event, typical, peers).filter(|_| !is_weekly(trace, &event, steps_in_a_day));
-    (merge(events).into_iter().filter_map(describe).collect(), noise)
-}
+    events.retain(|event| describe(trace, event, typical, peers).is_some() && !is_weekly(trace, event, steps_in_a_day));
+(merge(events).iter().filter_map(|event| describe(trace, event, typical, peers)).collect(), noise) }
 
 /// How far each value is from the same time on the other days, given four or more.
 fn from_other_days(trace: &Trace, own: &[f64], day: usize) -> Option<Vec<f64>> {
@@ -112,7 +110,7 @@ fn edges(own: &[f64], memory: f64, noise: f64, needed: f64) -> Vec<Event> {
             (width..=own.len() - width).map(|at| level(at, at + width) - level(at - width, at)).collect();
         let drift = median(&steps);
         steps.iter_mut().for_each(|step| *step -= drift);
-        let (peaks, size) = signal::outstanding(&steps, memory + width as f64, floor, needed);
+        let (peaks, size) = signal::outstanding(&steps, memory + width as f64, floor, needed, false);
         floor = size * 0.68;
         for Peak { at, height, .. } in peaks {
             let (at, slope) = (at + width, drift / width as f64);

@@ -5,7 +5,7 @@ use super::{
     events::{self, Noise},
     trace::Trace,
 };
-use crate::analysis::stats::{mean, median, middle_mean, quantile};
+use crate::analysis::stats::{mean, median, middle_mean, quantile, weighted_median};
 
 /// The movement that most series share, and how strongly each follows it.
 pub struct Movement {
@@ -33,12 +33,13 @@ impl Movement {
             if present.len() < 3 { 0.0 } else { middle_mean(&mut present) }
         };
         let shape: Vec<f64> = (0..steps).map(at).collect();
-        let centre = mean(shape.iter().copied());
-        let strength = |(trace, (level, _)): (&Trace, &(f64, f64))| {
-            let pairs = || trace.at.iter().zip(&trace.values).map(|(at, value)| (shape[*at] - centre, value - level));
-            (mean(pairs().map(|(x, y)| x * y)) / mean(pairs().map(|(x, _)| x * x))).max(0.0)
-        };
-        let mut strengths: Vec<f64> = traces.iter().zip(&scales).map(strength).collect();
+        // From changes, and by a median, so that a series' own shift is not taken for following the others.
+let strength = |trace: &Trace| {
+    let lag = (trace.at.len() / 8).max(1);
+    let change = |to: usize| (shape[trace.at[to]] - shape[trace.at[to - lag]], trace.values[to] - trace.values[to - lag]);
+    weighted_median((lag..trace.at.len()).map(change).map(|(common, own)| (own / common, common.abs())).collect()).max(0.0)
+};
+let mut strengths: Vec<f64> = traces.iter().map(strength).collect();
         // One that moves with the others, but far more in both amount and proportion, keeps the excess as its own.
         let amount = quantile(strengths.iter().copied(), 0.7);
         let proportion = quantile(strengths.iter().zip(&scales).map(|(strength, scale)| strength / scale.0.abs()), 0.7);
@@ -59,7 +60,7 @@ impl Movement {
             (quantile(traces.iter().map(|trace| median(&trace.values)), 0.5), median(&self.strengths));
         let typical: Vec<f64> = self.shape.iter().map(|shape| level + strength * shape).collect();
         let as_rate = traces.iter().filter(|trace| trace.is_rate).count() * 2 > traces.len();
-        let found = events::find(&Trace::new(&typical, false, Some(false)), None, steps_in_a_day, 100).0;
+        let found = events::find(&Trace::new(&typical, 0, false, Some(false)), None, steps_in_a_day, 100).0;
         found.into_iter().map(|finding| Finding { as_rate, ..finding }).collect()
     }
 }
@@ -85,7 +86,7 @@ pub fn split_off_common(mut all: Vec<Finding>, series: usize, steps: usize) -> F
     all.sort_by_key(|finding| (way(finding), finding.onset));
     for group in all.chunk_by(|a, b| way(a) == way(b) && b.onset - a.onset <= 3.max(steps / 100)) {
         let is_brief = group[group.len() - 1].onset - group[0].onset <= 10.max(steps / 20);
-        if series < 2 || group.len() * 10 <= series * 7 || !is_brief {
+        if series < 2 || group.len() * 100 <= series * 65 || !is_brief {
             findings.own.extend_from_slice(group);
         } else {
             findings.own.extend(exceptional(group).cloned());

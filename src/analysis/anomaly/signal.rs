@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::analysis::stats::{mean, spread};
+use crate::analysis::stats::{mean, quantile, spread};
 
 pub struct Peak {
     pub at: usize,
@@ -18,7 +18,7 @@ const LOOKED_AT: usize = 24;
 
 /// `memory` is how many values it takes for the signal to forget, `floor` the least that its noise can be, and
 /// `needed` the significance as a normal deviate. Also gives the noise.
-pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64) -> (Vec<Peak>, f64) {
+pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alone: bool) -> (Vec<Peak>, f64) {
     let robust = spread(signal).max(floor);
     if signal.iter().all(|value| value.abs() <= needed * robust) {
         return (Vec::new(), robust);
@@ -29,14 +29,19 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64) -> (Vec
     {
         // The rest of the signal shows heavy tails that its middle does not.
         if peaks.len() < MOST && peaks.first().is_none_or(|first| peak.height.abs() > first.height.abs() / 2.0) {
-            noise = robust.max(0.9 * mean(rest.iter().map(|value| value * value)).sqrt());
+            let side = peaks.first().unwrap_or(&peak).height.signum();
+let tail = quantile(rest.iter().map(|value| value * side), 0.98) / 2.05;
+noise = robust.max(0.9 * mean(rest.iter().map(|value| value * value)).sqrt()).max(if memory < 2.0 { tail } else { 0.0 });
         }
         peaks.push(peak);
     }
     // The gaps between the lower peaks give the scale of an exponential tail, to which the highest are held.
     let heights: Vec<f64> = peaks.iter().map(|peak| peak.height.abs()).collect();
     let gaps = heights.windows(2).enumerate().skip(MOST).map(|(rank, pair)| (rank + 1) as f64 * (pair[0] - pair[1]));
-    let habit = heights.get(MOST).map_or(0.0, |fourth| (fourth + TAIL * mean(gaps)).max(1.35 * fourth));
+    let habit = heights.get(MOST).map_or(0.0, |fourth| (fourth + TAIL * mean(gaps)).max(1.6 * fourth));
+// Real series are burstier than that. One that is looked at alone may name its worst burst, if that is far out.
+let far_out = heights.get(MOST).filter(|_| is_alone && robust > 0.0).map(|fourth| (1.1 * fourth).max(FAR_OUT * robust));
+let habit = habit.min(far_out.unwrap_or(f64::INFINITY));
     // A noise that was measured on few independent values is itself uncertain, as in Student's t.
     let freedom = 1.5 * signal.len() as f64 / memory;
     let least = noise * (freedom * ((needed * needed / freedom).exp() - 1.0)).sqrt();
@@ -46,6 +51,7 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64) -> (Vec
 }
 
 const TAIL: f64 = 5.0;
+const FAR_OUT: f64 = 10.0;
 
 /// Blanks the highest peak and its flanks.
 fn take_highest(rest: &mut [f64], margin: usize) -> Option<Peak> {

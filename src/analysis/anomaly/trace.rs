@@ -15,7 +15,7 @@ pub struct Trace {
 
 impl Trace {
     /// `is_rate` settles whether it is a counter, where an earlier look has.
-    pub fn new(steps: &[f64], named_counter: bool, is_rate: Option<bool>) -> Self {
+    pub fn new(steps: &[f64], lookback: usize, named_counter: bool, is_rate: Option<bool>) -> Self {
         let mut trace = Self::default();
         let repeats = repeats(steps);
         for (at, &value) in steps.iter().enumerate().filter(|(_, value)| value.is_finite()) {
@@ -32,7 +32,8 @@ impl Trace {
                 trace.values.push(value);
             }
         }
-        let share = |test: fn(&[f64]) -> bool| {
+        trace.drop_lookback(steps, lookback);
+let share = |test: fn(&[f64]) -> bool| {
             trace.values.windows(2).filter(|pair| test(pair)).count() as f64 / trace.values.len() as f64
         };
         let (rises, falls) = (share(|pair| pair[1] > pair[0]), share(|pair| pair[1] < pair[0]));
@@ -49,7 +50,19 @@ impl Trace {
         trace
     }
 
-    pub fn between(&self, from: usize, to: usize) -> &[f64] {
+    /// A series that stops without a staleness marker repeats its last sample for the lookback. That is no data.
+fn drop_lookback(&mut self, steps: &[f64], lookback: usize) {
+    let Some((start, end)) = self.runs.last_mut().filter(|run| run.1 < steps.len()) else { return };
+    let flat = steps[*start..*end].iter().rev().take_while(|value| **value == steps[*end - 1]).count();
+    let kept = self.at.partition_point(|at| *at <= *end - flat);
+    if flat <= lookback + 1 && kept > 4 && self.values[kept - 4..kept].windows(2).filter(|pair| pair[0] != pair[1]).count() >= 2 {
+        *end = (*end).min(2 * self.at[kept - 1] - self.at[kept - 2]);
+        self.at.truncate(kept);
+        self.values.truncate(kept);
+    }
+}
+
+pub fn between(&self, from: usize, to: usize) -> &[f64] {
         &self.values[self.at.partition_point(|at| *at < from)..self.at.partition_point(|at| *at < to.max(from))]
     }
 
@@ -81,11 +94,11 @@ impl Trace {
         };
         let returned = gaps.iter().filter(|gap| is_long(gap.1 - gap.0, 5.max(steps / 100)));
         let mut found: Vec<_> = returned.map(|gap| Finding { end: Some(gap.1), ..vanished(gap.0, 4.0) }).collect();
-        found.extend(is_long(steps - last.1, 3).then(|| vanished(last.1, 12.0)));
+        found.extend(is_long(steps - last.1, 3).then(|| vanished(last.1, 18.0)));
         // A window of rate() takes a few steps to fill.
         let level = median(&self.values[..self.values.len().min(30)]);
         found.extend(
-            is_long(first.0, 5).then(|| Finding::new(Kind::Appeared, first.0, (f64::NAN, level), 6.0 * weight)),
+            is_long(first.0, 5).then(|| Finding::new(Kind::Appeared, first.0, (f64::NAN, level), 12.0 * weight)),
         );
         found
     }
