@@ -23,7 +23,7 @@ demo: debug
 	python3 -m demo
 
 test: debug
-	scripts/install.sh prometheus alertmanager victoriametrics redis python
+	scripts/install.sh prometheus alertmanager victoriametrics redis everything python
 	cargo test --workspace --locked
 	$(PYTHON) -m pytest -n 3
 

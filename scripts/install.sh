@@ -65,6 +65,19 @@ python() {
   cp "$1" "$stamp"
 }
 
+# npm_packages FOLDER PACKAGE...: into .tools/FOLDER.
+npm_packages() {
+  [ "$(cat "$tools/$1/installed" 2>/dev/null)" = "$*" ] && return
+  system npm npm node
+  npm install --silent --no-audit --no-fund --prefix "$tools/$1" "${@:2}"
+  echo "$*" >"$tools/$1/installed"
+}
+
+# crate NAME VERSION: a build tool, unoptimised since compiling it takes far longer than running it.
+crate() {
+  CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR="$tools/crates" cargo install -q --debug --locked --root "$tools" --version "$2" "$1"
+}
+
 cd "$tools/.."
 for wanted in "$@"; do
   case $wanted in
@@ -79,6 +92,16 @@ for wanted in "$@"; do
     redis) system redis-server redis-server redis ;;
     shellcheck) system shellcheck shellcheck ;;
     python) python tests/requirements.txt ;;
+    everything) npm_packages npm @modelcontextprotocol/server-everything ;;
+    edge)
+      conda wasm rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 binaryen
+      npm_packages workerd workerd esbuild
+      crate worker-build 0.8
+      crate wasm-bindgen-cli "=$(grep -A1 '^name = "wasm-bindgen"$' functions/edge/Cargo.lock | cut -d'"' -f2 | tail -1)" ;;
+    conformance) conda node nodejs=24 && PATH="$tools/node/bin:$PATH" npm_packages conformance @modelcontextprotocol/conformance@0.2.0-alpha.12 ;;
+    peers)
+      system nginx nginx-light nginx && system wrk wrk
+      npm_packages peers prometheus-mcp@1.1.3 && python bench/requirements.txt ;;
     lambda) python functions/lambda/requirements.txt ;;
     checkers)
       python tests/infra/requirements.txt

@@ -1,6 +1,7 @@
 //! An MCP server through which an AI assistant investigates Prometheus.
 //!
 //! [`Service`] is the whole server as one stateless HTTP handler, to mount in a program of your own.
+//! [`recovery`] classifies any tool's failure, and says what to do next.
 
 // Without a host nothing calls into parts of the core.
 #![cfg_attr(not(feature = "native"), allow(dead_code, unused_imports))]
@@ -17,7 +18,8 @@ mod mcp;
 mod native;
 mod platform;
 mod prometheus;
-mod recovery;
+mod proxy;
+pub mod recovery;
 mod redact;
 mod render;
 mod tools;

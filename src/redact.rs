@@ -91,7 +91,20 @@ pub fn mask_known(text: &str) -> String {
 /// Masks every secret that we know or can recognise, in text that someone else wrote.
 pub fn mask(text: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| SHAPES.map(compile));
-    PATTERNS.iter().fold(mask_known(text), |text, pattern| pattern.replace_all(&text, "${1}***").into_owned())
+    let text =
+        PATTERNS.iter().fold(mask_known(text), |text, pattern| pattern.replace_all(&text, "${1}***").into_owned());
+    CONFIGURED
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .iter()
+        .fold(text, |text, pattern| pattern.replace_all(&text, MASK).into_owned())
+}
+
+static CONFIGURED: RwLock<Vec<Regex>> = RwLock::new(Vec::new());
+
+/// Teaches [`mask`] a team's own kind of secret.
+pub fn add_pattern(pattern: Regex) {
+    CONFIGURED.write().unwrap_or_else(PoisonError::into_inner).push(pattern);
 }
 
 /// Like [`mask`], and masks these secrets of one request too.
@@ -99,8 +112,7 @@ pub fn mask_with<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> 
     mask(&secrets.into_iter().flat_map(forms).fold(text.to_owned(), |text, secret| text.replace(&secret, MASK)))
 }
 
-/// Masks every string in a value, and whatever stands under a name such as `password`.
-pub fn mask_value(value: Value) -> Value {
+pub fn is_secret_name(name: &str) -> bool {
     const NAMES: [&str; 10] = [
         "password",
         "passwd",
@@ -113,13 +125,17 @@ pub fn mask_value(value: Value) -> Value {
         "cookie",
         "credentials",
     ];
-    let is_secret = |name: &str| NAMES.iter().any(|word| name.to_lowercase().replace(['_', '-'], "").ends_with(word));
+    NAMES.iter().any(|word| name.to_lowercase().replace(['_', '-'], "").ends_with(word))
+}
+
+/// Masks every string in a value, and whatever stands under a name such as `password`.
+pub fn mask_value(value: Value) -> Value {
     match value {
         Value::String(text) => mask(&text).into(),
         Value::Array(items) => items.into_iter().map(mask_value).collect(),
         Value::Object(fields) => {
             let field = |(name, value): (String, Value)| {
-                (mask(&name), if is_secret(&name) { MASK.into() } else { mask_value(value) })
+                (mask(&name), if is_secret_name(&name) { MASK.into() } else { mask_value(value) })
             };
             fields.into_iter().map(field).collect()
         }

@@ -4,6 +4,7 @@ services:
     build: {context: ../.., dockerfile: infra/container/Dockerfile}
     ports: ["127.0.0.1:8080:8080"]
     read_only: true
+    tmpfs: [/tmp]
     cap_drop: [ALL]
     depends_on: [prometheus, valkey]
     environment:

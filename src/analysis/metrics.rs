@@ -178,8 +178,9 @@ pub fn search<'a>(question: &str, families: Vec<Family<'a>>) -> Vec<Family<'a>> 
             / rarity.iter().sum::<f32>().max(1.0);
         let exact = f32::from(family.name.eq_ignore_ascii_case(&question));
         // What every target or client library has is seldom what is meant.
-let is_plumbing = family.name.ends_with("_created") || ["scrape_", "go_", "promhttp_"].iter().any(|start| family.name.starts_with(start));
-(covered + 0.2 * share + exact - 0.1 * f32::from(is_plumbing), family)
+        let is_plumbing = family.name.ends_with("_created")
+            || ["scrape_", "go_", "promhttp_"].iter().any(|start| family.name.starts_with(start));
+        (covered + 0.2 * share + exact - 0.1 * f32::from(is_plumbing), family)
     };
     let mut scored: Vec<_> = rows.into_iter().map(score).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -3,7 +3,11 @@
 mod audit;
 mod call;
 mod check;
+mod client_config;
+mod doctor;
 mod flags;
+mod modes;
+mod recovery;
 mod reference;
 mod serve;
 
@@ -11,8 +15,10 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
+use clap_complete::Shell;
+
 use crate::{
-    config::{Config, ConfigError, Settings},
+    config::{Config, ConfigError, Role, Settings},
     native,
     platform::Platform,
 };
@@ -49,7 +55,11 @@ fn command() -> Command {
         .args(flags::arguments())
         .subcommand(Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update))
         .arg(Arg::new("check").long("check").action(ArgAction::SetTrue).help("Validate the settings, run one query, print a line and exit"))
-.subcommands([audit::command(), call::command(), reference::command()])
+.subcommands([audit::command(), call::command(), client_config::command(), reference::command()])
+.subcommand(Command::new("doctor").about("Try every part that the settings name").arg(modes::config_flag()))
+.subcommands(modes::commands())
+.subcommands(recovery::commands())
+.subcommand(Command::new("completions").about("Print a shell's completions").arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell))))
 }
 
 pub fn main() -> ExitCode {
@@ -72,12 +82,30 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(matches: &ArgMatches) -> Result<(), Stop> {
-    let given = flags::settings(matches);
+    let mut given = flags::settings(matches);
     native::logging::start(&given)?;
     match matches.subcommand() {
         Some(("docs", _)) => update_docs(&given).await,
         Some(("reference", page)) => print(reference::page(page)),
         Some(("call", asked)) => call::run(&given, asked).await,
+        Some(("proxy", asked)) => serve::run(&modes::apply(Role::Proxy, given, asked)).await,
+        Some(("companion", asked)) => serve::run(&modes::apply(Role::Companion, given, asked)).await,
+        Some(("client-config", asked)) => client_config::run(given, asked),
+        Some(("doctor", asked)) => {
+            modes::find_config(&mut given, asked, false);
+            doctor::run(&given).await
+        }
+        Some(("completions", asked)) => {
+            let mut script = Vec::new();
+            asked
+                .get_one::<Shell>("shell")
+                .into_iter()
+                .for_each(|shell| clap_complete::generate(*shell, &mut command(), "prometheus-mcp", &mut script));
+            print(String::from_utf8_lossy(&script))
+        }
+        Some((name @ ("init" | "traces" | "replay" | "report" | "rules"), asked)) => {
+            recovery::run(name, &given, asked).await
+        }
         Some(("audit", asked)) => audit::run(&given, asked).await,
         _ if matches.get_flag("check") => check::run(&given).await,
         _ => serve::run(&given).await,

@@ -66,6 +66,7 @@ fn tools_page() -> String {
             Group::Core => " Always loaded.",
             Group::Standard => "",
             Group::Silencing => " Needs `--alertmanager.enable-silence-tools`.",
+            Group::Recovery => " Needs `--mcp.tools=recovery`, or the `companion` command.",
             Group::Several => " Listed only with several data sources.",
             Group::Admin => " Needs `--dangerous.enable-tsdb-admin-tools`.",
         };

@@ -8,6 +8,7 @@ use crate::{platform::Platform, redact::Secret};
 pub struct AuthConfig {
     pub mode: Mode,
     pub allow_anonymous: bool,
+    pub hash_key: Option<Secret>,
     /// Verified names, each with a tenant that it may use.
     pub tenants: Vec<(String, String)>,
 }
@@ -55,6 +56,7 @@ impl AuthConfig {
         };
         Ok(Self {
             mode,
+            hash_key: given.optional("auth.hash-key", settings::secret)?,
             allow_anonymous: given.switch("auth.allow-anonymous")?,
             tenants: given.list("auth.tenant", tenant)?,
         })

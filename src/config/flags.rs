@@ -84,7 +84,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ]),
     ("Tools and results", &[
         one("mcp.transport", "NAME", "stdio", "stdio or http."),
-        many("mcp.tools", "NAME", "all", "all, core, or a tool to load beside the core."),
+        many("mcp.tools", "NAME", "all", "all, core, or a tool to load beside the core. recovery adds the companion tools."),
         one("mcp.tool-prefix", "TEXT", "", "Begins every tool's name, for a client that has two copies of this server."),
         switch("mcp.read-only", false, "Leave out every tool that changes anything."),
         switch("dangerous.enable-tsdb-admin-tools", false, "Load snapshot, clean_tombstones and delete_series."),
@@ -101,6 +101,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         many("web.listen-address", "ADDRESS", "", "Where to listen. Without it: every interface at $PORT if that is set, else 127.0.0.1:8080. On stdio, only this opens a port."),
         switch("web.systemd-socket", false, "Listen on the sockets that systemd passes."),
         one("web.config.file", "FILE", "", "A Prometheus web configuration file: TLS, basic auth and response headers."),
+        one("web.mcp-path", "PATH", "/mcp", "Where MCP is served."),
         one("web.public-url", "URL", "", "Where clients reach this server. The mode oidc needs it."),
         many("web.allowed-host", "HOST", "", "A Host to serve. Without any, a loopback listener serves loopback names and any other serves all. * allows all."),
         many("web.allowed-origin", "ORIGIN", "", "A web origin that may call, with CORS. * allows all."),
@@ -137,6 +138,12 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         one("audit.max-file-size-mb", "N", "100", "The size, in MiB, that the file is rotated before it would pass.").or("MCP_AUDIT_MAX_FILE_SIZE_MB"),
         one("audit.retention-days", "N", "90", "How long rotated files, and entries in Redis and DynamoDB, are kept.").or("MCP_AUDIT_RETENTION_DAYS"),
         switch("audit.query-text", false, "Keep the text of queries in audit lines and failure traces."),
+    ]),
+    ("Failure traces", &[
+        switch("traces.enabled", true, "Keep a redacted trace of each failure, and of each proxied call."),
+        one("traces.store", "STORE", "file", "file, redis://HOST or dynamodb://TABLE.").secret(),
+        one("traces.path", "FILE", "", "The trace file. By default, one in a private temporary folder that is removed at exit."),
+        one("traces.ttl", "DURATION", "1d", "How long Redis or DynamoDB keeps a trace."),
     ]),
     ("Query policy", &[
         one("policy.max-range", "DURATION", "", "The longest time that one request may read, with its windows and subqueries."),

@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod flags;
 pub mod guard;
+pub mod proxy;
 pub mod settings;
 pub mod source;
 pub mod web;
@@ -29,10 +30,22 @@ pub struct Config {
     pub audit: guard::AuditConfig,
     pub policy: guard::Policy,
     pub store_prefix: String,
+    pub traces: proxy::TraceConfig,
+    pub proxy: proxy::ProxyConfig,
+}
+
+/// Which of its own tools the program serves.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Server,
+    Proxy,
+    Companion,
 }
 
 pub struct ToolsConfig {
     pub selected: Vec<String>,
+    pub role: Role,
     pub prefix: String,
     pub read_only: bool,
     pub admin: bool,
@@ -75,6 +88,7 @@ impl Config {
             platform,
             sources: vec![SourceConfig::from_flags(given)?],
             tools: ToolsConfig {
+                role: given.role,
                 prefix: tool_prefix(given)?,
                 selected: names
                     .iter()
@@ -108,6 +122,8 @@ impl Config {
             rate: guard::RateConfig::read(given, platform)?,
             audit: guard::AuditConfig::read(given, platform)?,
             policy: guard::Policy::read(given)?,
+            traces: proxy::TraceConfig::read(given, platform)?,
+            proxy: proxy::ProxyConfig::default(),
             store_prefix: given.get("store.prefix", settings::text)?,
             auth,
             docs: DocsConfig {

@@ -25,6 +25,7 @@ struct Given {
 
 #[derive(Clone)]
 pub struct Settings {
+    pub role: super::Role,
     given: BTreeMap<&'static str, Given>,
     env: BTreeMap<String, String>,
 }
@@ -45,7 +46,7 @@ impl Settings {
                 given.insert(flag.name, Given { values, variable: Some(name.clone()) });
             }
         }
-        Self { given, env }
+        Self { role: super::Role::Server, given, env }
     }
 
     /// Sets a flag as the command line does, over the environment.

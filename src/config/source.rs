@@ -23,6 +23,7 @@ pub struct Written {
     pub backend: Option<String>,
     pub forward_authorization: bool,
     pub authorization: Option<String>,
+    #[serde(deserialize_with = "crate::prometheus::model::or_default")]
     pub headers: BTreeMap<String, String>,
     pub tenant: Option<String>,
     pub forward_headers: Vec<String>,

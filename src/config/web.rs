@@ -15,6 +15,8 @@ pub struct WebConfig {
     pub config_file: Option<PathBuf>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
+    /// Without a last slash.
+    pub mcp_path: String,
     pub telemetry_path: String,
     pub telemetry_open: bool,
     pub max_scrapes: usize,
@@ -36,8 +38,11 @@ impl WebConfig {
             let default = given.env("PORT").map_or("127.0.0.1:8080".into(), |port| format!(":{port}"));
             listen.push(address(&default).map_err(|problem| ConfigError::new("PORT", problem))?);
         }
+        let mcp_path = given.get("web.mcp-path", |text| {
+            text.starts_with('/').then(|| text.trim_end_matches('/').to_owned()).ok_or("must start with /")
+        })?;
         let path = |text: &str| match text {
-            "/" | "/mcp" | "/mcp/" => Err("is in use for something else"),
+            _ if ["", &mcp_path].contains(&text.trim_end_matches('/')) => Err("is in use for something else"),
             _ if text.starts_with('/') => Ok(text.to_owned()),
             _ => Err("must start with /"),
         };
@@ -51,6 +56,7 @@ impl WebConfig {
             telemetry_open: given.switch("web.telemetry-open")?,
             max_scrapes: given.get("web.max-requests", settings::count)?,
             max_connections: given.get("web.max-connections", settings::positive)?,
+            mcp_path,
         })
     }
 }

@@ -5,6 +5,9 @@ use serde::de::DeserializeOwned;
 pub const MAX_BYTES: usize = 1 << 20;
 
 pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
+    if text.len() > MAX_BYTES {
+        return Err("it is over the limit of 1 MiB".into());
+    }
     // An error's snippet of the file could hold a secret, so only its position is given.
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options::<Option<T>>(text, options)

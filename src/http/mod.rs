@@ -102,7 +102,8 @@ impl Front {
         B: http_body::Body<Error: Into<BoxError>>,
     {
         let path = parts.uri.path();
-        if matches!(path, "/mcp" | "/mcp/") {
+        let endpoint = &self.server.config.web.mcp_path;
+        if path.strip_suffix('/').unwrap_or(path) == endpoint {
             return match parts.method {
                 Method::POST => self.post(parts, body, caller).await,
                 _ => reply::not_allowed("POST"),
@@ -114,9 +115,11 @@ impl Front {
         };
         match page {
             Some(page) if matches!(parts.method, Method::GET | Method::HEAD) => page,
-            Some(_) if path == "/" => reply::text(StatusCode::NOT_FOUND, "The MCP endpoint is /mcp."),
+            Some(_) if path == "/" => {
+                reply::text(StatusCode::NOT_FOUND, format_args!("The MCP endpoint is {endpoint}."))
+            }
             Some(_) => reply::not_allowed("GET, HEAD"),
-            None => reply::text(StatusCode::NOT_FOUND, "Not found. The MCP endpoint is /mcp."),
+            None => reply::text(StatusCode::NOT_FOUND, format_args!("Not found. The MCP endpoint is {endpoint}.")),
         }
     }
 

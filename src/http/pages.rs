@@ -12,7 +12,11 @@ pub fn at(server: &Server, path: &str) -> Option<Response> {
             if !matches!(server.config.platform, Platform::Lambda | Platform::Edge) {
                 links.push((&server.config.web.telemetry_path[1..], "Metrics"));
             }
-            let about = concat!("Version ", env!("CARGO_PKG_VERSION"), ". MCP clients connect to /mcp.");
+            let about = &format!(
+                "Version {}. MCP clients connect to {}.",
+                env!("CARGO_PKG_VERSION"),
+                server.config.web.mcp_path
+            );
             Some(list(
                 "prometheus-mcp",
                 about,

@@ -67,6 +67,7 @@ fn coerce(value: Value, schema: &Value) -> Result<Option<Value>, Problem> {
         }
         ("string", Value::String(text)) => check_text(text, schema)?.into(),
         ("string", value @ (Value::Number(_) | Value::Bool(_))) => check_text(value.to_string(), schema)?.into(),
+        ("string", value) if schema["format"] == "any" => return coerce(value.to_string().into(), schema),
         ("integer" | "number", value) => {
             let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
             let number = number

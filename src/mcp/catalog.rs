@@ -5,9 +5,14 @@ use std::sync::OnceLock;
 use serde_json::{Value, json};
 
 use super::{Declaration, Effect, Group, schema};
-use crate::{analysis::names::nearest, config::Config, tools};
+use crate::{
+    analysis::names::nearest,
+    config::{Config, Role},
+    tools,
+};
 
 pub struct Catalog {
+    pub may_change: bool,
     entries: Vec<Entry>,
     /// Schemas are made when first asked for, which keeps them out of start-up.
     listing: OnceLock<Vec<rmcp::model::Tool>>,
@@ -24,8 +29,8 @@ pub struct Entry {
 impl Catalog {
     /// `may_change` is false where callers are strangers, who get no tool that changes anything.
     pub fn new(config: &Config, may_change: bool) -> Self {
-        let selected = &config.tools.selected;
-        let known = || tools::ALL.iter().map(|tool| tool.spec.name).chain(["all", "core"]);
+        let (selected, may_change) = (&config.tools.selected, may_change && !config.tools.read_only);
+        let known = || tools::ALL.iter().map(|tool| tool.spec.name).chain(["all", "core", "recovery"]);
         for name in selected.iter().filter(|name| known().all(|known| known != *name)) {
             let hint =
                 nearest(name, known(), 1).pop().map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
@@ -34,8 +39,12 @@ impl Catalog {
         }
         let offered = |tool: &&Declaration| {
             let spec = &tool.spec;
-            let chosen = selected.iter().any(|name| name == "all" || name == spec.name);
+            let is_named = |group: &str| selected.iter().any(|name| name == group || name == spec.name);
+            // `recovery` adds to whatever else is loaded, which by default is all.
+            let chosen = is_named("all") || selected.iter().all(|name| name == "recovery");
             let loaded = match spec.group {
+                Group::Recovery => is_named("recovery") || config.tools.role == Role::Companion,
+                _ if config.tools.role != Role::Server => false,
                 Group::Core => true,
                 Group::Standard => chosen,
                 Group::Silencing => chosen && config.tools.silencing,
@@ -44,14 +53,14 @@ impl Catalog {
             };
             loaded
                 && spec.needs.is_none_or(|api| config.sources.iter().any(|source| source.has(api)))
-                && (spec.effect == Effect::Reads || may_change && !config.tools.read_only)
+                && (spec.effect == Effect::Reads || may_change)
         };
         let entry = |tool: &'static Declaration| {
             let serving = config.sources.iter().filter(|source| tool.spec.needs.is_some_and(|api| source.has(api)));
             let sources = serving.filter(|_| config.sources.len() > 1).map(|source| source.name.clone()).collect();
             Entry { name: format!("{}{}", config.tools.prefix, tool.spec.name), sources, ..Entry::new(tool) }
         };
-        Self { entries: tools::ALL.iter().filter(offered).map(entry).collect(), listing: OnceLock::new() }
+        Self { may_change, entries: tools::ALL.iter().filter(offered).map(entry).collect(), listing: OnceLock::new() }
     }
 
     pub fn find(&self, name: &str) -> Option<&Entry> {

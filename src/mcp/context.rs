@@ -31,10 +31,14 @@ const DEADLINE_MARGIN: Duration = Duration::from_millis(750);
 
 impl<'a> Context<'a> {
     pub fn new(server: &'a Server, caller: &'a Caller, source: &'a Source) -> Self {
+        Self::within(server, caller, source, server.config.limits.timeout)
+    }
+
+    pub fn within(server: &'a Server, caller: &'a Caller, source: &'a Source, timeout: Duration) -> Self {
         let now = server.clock.now();
         let left = |deadline: Duration| deadline.saturating_sub(server.clock.since_epoch());
         let platform = caller.deadline.map(left).map(|left| left - DEADLINE_MARGIN.min(left / 2));
-        let allowed = server.config.limits.timeout.min(platform.unwrap_or(Duration::MAX));
+        let allowed = timeout.min(platform.unwrap_or(Duration::MAX));
         Self { server, caller, source, now, allowed, write_sent: AtomicBool::new(false), notices: Mutex::default() }
     }
 

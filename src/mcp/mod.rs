@@ -11,9 +11,10 @@ mod resources;
 mod schema;
 mod server;
 mod tool;
+pub mod traces;
 
 pub use caller::{Caller, unchecked_claims};
 pub use context::Context;
-pub use pipeline::Interrupt;
+pub use pipeline::{Call, Interrupt};
 pub use server::{Parts, Server};
 pub use tool::{Declaration, Effect, Group, Outcome, Spec, Tool, declare};

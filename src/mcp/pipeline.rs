@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Caller, Context, Effect, Server, arguments, catalog::Entry, record::Record, tool::Job};
 use crate::{
     analysis::names::nearest,
-    guard::audit::Outcome,
+    guard::{audit::Outcome, queue::Queue},
     platform::Event,
     prometheus::{source::Source, time::Time},
     recovery::{CallFacts, Failure, Report},
@@ -29,8 +29,9 @@ pub enum Interrupt {
 pub struct Call<'a> {
     pub tool: &'a str,
     pub arguments: &'a Value,
-    /// The data source that it loads, if any.
+    /// The data source or server that it loads, if any.
     pub upstream: Option<&'a str>,
+    pub queue: Option<&'a Queue>,
     /// For a call that changes something: how to tell whether it did.
     pub how_to_tell: Option<&'a str>,
 }
@@ -44,9 +45,17 @@ impl Server {
         mut caller: Caller,
         interrupt: impl Future<Output = Interrupt> + Send,
     ) -> Result<CallToolResult, ErrorData> {
-        let entry = self.catalog.find(name).ok_or_else(|| self.unknown_tool(name))?;
-        let span = self.tracer.as_ref().map(|tracer| tracer.start(name, &mut caller.trace));
-        let (started, result) = (self.clock.since_epoch(), self.call_own(entry, arguments, &caller, interrupt).await);
+        let found = match self.catalog.find(name) {
+            Some(entry) => Either::Left(entry),
+            None => Either::Right(self.find_proxied(name, &caller).await.ok_or_else(|| self.unknown_tool(name))?),
+        };
+        let name: &str = &if let Either::Right(found) = &found { found.name() } else { name.into() };
+        let (started, span) =
+            (self.clock.since_epoch(), self.tracer.as_ref().map(|tracer| tracer.start(name, &mut caller.trace)));
+        let result = match found {
+            Either::Left(entry) => self.call_own(entry, arguments, &caller, interrupt).await,
+            Either::Right(found) => Box::pin(self.call_proxied(found, arguments, &caller, interrupt)).await,
+        };
         let failed = result.is_error == Some(true);
         self.meter.record(Event::Tool { name, took: self.clock.elapsed(started), failed });
         if let Some(end) = span {
@@ -69,7 +78,13 @@ impl Server {
         };
         let cx = Context::new(self, caller, self.sources.iter().find(serves).unwrap_or(&self.sources[0]));
         let upstream = spec.needs.map(|_| cx.source.config.name.as_str());
-        let call = Call { tool: &entry.name, arguments: &Value::Null, upstream, how_to_tell: None };
+        let call = Call {
+            tool: &entry.name,
+            arguments: &Value::Null,
+            upstream,
+            queue: upstream.map(|_| &self.queue),
+            how_to_tell: None,
+        };
         match parsed {
             Err(failure) => self.failed(&failure, &call, &cx).await.0,
             Ok((job, arguments)) => {
@@ -83,7 +98,7 @@ impl Server {
     }
 
     /// The layers around every call, outermost first.
-    pub(super) async fn guarded(
+    pub(crate) async fn guarded(
         &self,
         call: &Call<'_>,
         cx: &Context<'_>,
@@ -98,8 +113,8 @@ impl Server {
             if call.how_to_tell.is_some() && cx.caller.read_only {
                 return Err(Failure::Forbidden("Your token lacks the scope for tools that change things."));
             }
-            let _turn = match call.upstream {
-                Some(_) => Some(self.queue.enter().await?),
+            let _turn = match call.queue {
+                Some(queue) => Some(queue.enter().await?),
                 None => None,
             };
             if call.how_to_tell.is_some() {
@@ -149,6 +164,11 @@ impl Server {
             };
             let report = Report::new(failure, &facts);
             tracing::debug!(tool = call.tool, trace_id = report.trace_id, code = ?report.error.code, "call failed");
+            if let Some(traces) =
+                self.traces.as_ref().filter(|_| !matches!(failure, Failure::Cancelled | Failure::Busy))
+            {
+                Box::pin(traces.write(cx, call, Some(&report))).await;
+            }
             (report.text(self.config.output.budget), crate::render::word(&report.error.code))
         };
         (CallToolResult::error(vec![ContentBlock::text(text)]), code)

@@ -115,6 +115,7 @@ impl Server {
                 tool: "completion",
                 arguments: &Value::Null,
                 upstream: Some(&cx.source.config.name),
+                queue: Some(&self.queue),
                 how_to_tell: None,
             };
             let fetch = async {

@@ -55,6 +55,8 @@ pub enum Group {
     Admin,
     /// Only with `--alertmanager.enable-silence-tools`.
     Silencing,
+    /// Only when asked for: by name, as `recovery`, or by the `companion` command.
+    Recovery,
     /// Only with several data sources.
     Several,
 }

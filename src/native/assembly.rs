@@ -3,7 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    audit_writer::Writer, aws::Signer, clock::SystemClock, google::Google, http_config::HttpConfig, otlp::Otlp, stores,
+    audit_writer::Writer,
+    aws::Signer,
+    clock::SystemClock,
+    google::Google,
+    http_config::HttpConfig,
+    otlp::Otlp,
+    proxy::{Connections, Hub},
+    stores::{self, TraceFile},
     upstream::Upstream,
 };
 use crate::{
@@ -18,6 +25,10 @@ pub struct Assembly {
     pub server: Arc<Server>,
     audit: Option<Arc<Writer>>,
     otlp: Option<Arc<Otlp>>,
+    trace_file: TraceFile,
+    pub hub: Hub,
+    /// One for each proxied server.
+    pub connections: Vec<Arc<Connections>>,
 }
 
 impl Assembly {
@@ -39,7 +50,11 @@ impl Assembly {
         let sink = config.audit.enabled.then(|| stores::sink(given, &config)).transpose()?;
         let audit = sink.map(|sink| Arc::new(Writer::start(sink, Arc::clone(&meter))));
         let otlp = Otlp::start(given, config.platform)?.map(Arc::new);
+        let (trace_file, hub) = (TraceFile::new(config.traces.path.as_deref()), Hub::default());
+        let connections: Vec<_> = config.proxy.servers.iter().map(|server| hub.connect(server)).collect();
         let parts = Parts {
+            remotes: connections.iter().map(|connections| Arc::clone(connections) as _).collect(),
+            trace_store: config.traces.enabled.then(|| stores::trace_store(given, &config, &trace_file)).transpose()?,
             clock: Arc::new(SystemClock),
             meter,
             sources: config
@@ -62,7 +77,7 @@ impl Assembly {
                 tracing::warn!("cannot reach the rate limit's store: {problem}");
             }
         }
-        Ok(Self { server, audit, otlp })
+        Ok(Self { server, audit, otlp, trace_file, hub, connections })
     }
 
     pub async fn flush(&self) {
@@ -72,6 +87,8 @@ impl Assembly {
         if let Some(otlp) = &self.otlp {
             otlp.flush().await;
         }
+        self.hub.close().await;
+        self.trace_file.remove_temporary();
     }
 }
 

@@ -2,7 +2,12 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rmcp::{RoleServer, ServerHandler, model::*, service::RequestContext};
+use rmcp::{
+    RoleServer, ServerHandler,
+    model::*,
+    service::{NotificationContext, RequestContext, SubscriptionContext},
+};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::mcp::{Caller, Interrupt, Server};
@@ -10,6 +15,7 @@ use crate::mcp::{Caller, Interrupt, Server};
 #[derive(Clone)]
 pub struct Handler {
     server: Arc<Server>,
+    tools_changed: watch::Receiver<()>,
     /// Cancelled when the time to finish calls in flight has run out.
     give_up: CancellationToken,
     #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
@@ -17,8 +23,8 @@ pub struct Handler {
 }
 
 impl Handler {
-    pub fn new(server: Arc<Server>, give_up: CancellationToken) -> Self {
-        Self { server, give_up, log_level: Arc::default() }
+    pub fn new(server: Arc<Server>, give_up: CancellationToken, tools_changed: watch::Receiver<()>) -> Self {
+        Self { server, give_up, tools_changed, log_level: Arc::default() }
     }
 
     #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
@@ -53,8 +59,35 @@ impl ServerHandler for Handler {
         self.server.info()
     }
 
-    async fn list_tools(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
-        Ok(self.server.list_tools())
+    async fn list_tools(&self, _: Page, mut context: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
+        Ok(self.server.list_tools(&caller(&mut context)).await)
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        if self.server.announces_tool_changes() {
+            let mut changed = self.tools_changed.clone();
+            tokio::spawn(async move {
+                while changed.changed().await.is_ok() && context.peer.notify_tool_list_changed().await.is_ok() {}
+            });
+        }
+    }
+
+    fn accepted_subscription_filter(&self, asked: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        let mut accepted = SubscriptionFilter::default();
+        accepted.tools_list_changed = asked.tools_list_changed;
+        self.server.announces_tool_changes().then_some(accepted)
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let mut changed = self.tools_changed.clone();
+        changed.mark_unchanged();
+        let announce = async {
+            while changed.changed().await.is_ok() {
+                _ = context.sink().notify_tool_list_changed().await;
+            }
+        };
+        tokio::select! { () = announce => {}, () = context.cancelled() => {}, () = self.give_up.cancelled() => {} }
+        Ok(())
     }
 
     async fn call_tool(

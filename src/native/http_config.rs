@@ -28,7 +28,9 @@ pub struct HttpConfig {
     pub proxy_url: Option<String>,
     pub no_proxy: Option<String>,
     pub proxy_from_environment: bool,
+    #[serde(deserialize_with = "crate::prometheus::model::or_default")]
     pub proxy_connect_header: BTreeMap<String, Vec<Secret>>,
+    #[serde(deserialize_with = "crate::prometheus::model::or_default")]
     http_headers: BTreeMap<String, Header>,
     /// The file that this came from, which its paths are relative to.
     #[serde(skip)]

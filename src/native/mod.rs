@@ -17,6 +17,7 @@ pub mod logging;
 mod metrics;
 mod oauth2;
 mod otlp;
+mod proxy;
 mod secrets;
 mod service;
 pub mod stdio;

@@ -41,7 +41,7 @@ pub struct Service(pub(crate) Arc<Inner>);
 
 pub struct Inner {
     pub front: Front,
-    assembly: Assembly,
+    pub assembly: Assembly,
     pub handler: Handler,
     pub web: Arc<Watched<WebFile>>,
     pub metrics: Arc<Metrics>,
@@ -68,7 +68,7 @@ impl Service {
         response.map(Full::new)
     }
 
-    /// Writes out the audit entries and spans that are waiting. Call it before the program ends.
+    /// Writes out the audit entries and spans that are waiting, and ends proxied servers. Call it just before the program ends.
     pub async fn flush(&self) {
         self.0.assembly.flush().await;
     }
@@ -97,7 +97,7 @@ impl Service {
             };
         let assembly = Assembly::new(given, config, meter, is_open).await?;
         let server = Arc::clone(&assembly.server);
-        let handler = Handler::new(Arc::clone(&server), give_up.clone());
+        let handler = Handler::new(Arc::clone(&server), give_up.clone(), assembly.hub.changed.subscribe());
         let endpoints = Arc::new(Native::new(handler.clone(), Arc::clone(&metrics), &server.config));
         metrics.ready.set(1);
         Ok(Self(Arc::new(Inner {

@@ -135,13 +135,16 @@ impl reqwest::dns::Resolve for Resolver {
 }
 
 pub fn fault(error: reqwest::Error) -> Fault {
-    let error = error.without_url();
+    fault_of(&error.without_url())
+}
+
+pub fn fault_of(error: &reqwest::Error) -> Fault {
     // An I/O error hides the error that it wraps from `source`.
     fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
         let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
         wrapped.map(|wrapped| wrapped as _).or_else(|| (*error).source())
     }
-    let causes: Vec<_> = std::iter::successors(Some(&error as &(dyn Error + 'static)), cause).collect();
+    let causes: Vec<_> = std::iter::successors(Some(error as &(dyn Error + 'static)), cause).collect();
     let kind = match () {
         () if causes.iter().any(|cause| cause.is::<Unresolved>()) => FaultKind::Dns,
         () if causes.iter().any(|cause| cause.is::<rustls::Error>()) => FaultKind::Tls,

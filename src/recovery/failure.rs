@@ -41,6 +41,12 @@ pub enum Failure {
         message: String,
         next: &'static str,
     },
+    /// A proxied server's, already classified.
+    Proxied {
+        message: String,
+        timed_out: bool,
+        diagnosis: Box<super::Diagnosis>,
+    },
     /// We, not the back end, refuse this caller.
     Forbidden(&'static str),
     /// A store that the call may not go on without.

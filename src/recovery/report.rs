@@ -49,6 +49,10 @@ pub struct CallFacts<'a> {
 pub const NARROW: &str =
     "Make the query cheaper: add label matchers, shorten the range or the windows, or use a recording rule.";
 
+pub fn new_trace_id() -> String {
+    format!("err_{}", uuid::Uuid::new_v4())
+}
+
 impl Report {
     pub fn new(failure: &Failure, call: &CallFacts) -> Self {
         let (code, message, mut error) = describe(failure);
@@ -58,7 +62,7 @@ impl Report {
             error.state_impact = StateImpact::ReadOnly;
         }
         error.evidence = Evidence {
-            status: if let Failure::Refused(refusal) = failure { Some(refusal.status) } else { None },
+            status: if let Failure::Refused(refusal) = failure { Some(refusal.status) } else { error.evidence.status },
             matched_text: clip(&message, 500).into(),
             upstream_server: call.upstream.into(),
             tool: call.tool.into(),
@@ -70,8 +74,8 @@ impl Report {
             Failure::Policy { reason, .. } => Some(*reason),
             _ => None,
         };
-        let trace_id = format!("err_{}", uuid::Uuid::new_v4());
-        Self { ok: false, code, message: clip(&message, 1800).into(), reason, trace_id, error }
+        let longest = if matches!(failure, Failure::Proxied { .. }) { 12_000 } else { 1800 };
+        Self { ok: false, code, message: clip(&message, longest).into(), reason, trace_id: new_trace_id(), error }
     }
 
     /// The report as JSON, with the quoted text cut down if the budget is small.
@@ -94,6 +98,7 @@ fn leaves_outcome_open(failure: &Failure) -> bool {
     match failure {
         Failure::Refused(refusal) => refusal::leaves_outcome_open(refusal),
         Failure::Network { kind, .. } => *kind == FaultKind::Broken,
+        Failure::Proxied { .. } => false,
         _ => true,
     }
 }
@@ -102,7 +107,7 @@ pub fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
     match failure {
         Failure::Argument { code, message } => (
             Summary::Rejected,
-            message.clone(),
+            crate::redact::mask(message),
             Diagnosis::of(*code).next("Correct the argument as the message says, and call again."),
         ),
         Failure::NotFound { message, next } => {
@@ -141,6 +146,18 @@ pub fn describe(failure: &Failure) -> (Summary, String, Diagnosis) {
                 .next(*next)
                 .never("Do not split the query into many to get around the policy."),
         ),
+        Failure::Proxied { message, timed_out, diagnosis } => {
+            let summary = match diagnosis.category {
+                _ if *timed_out => Summary::Timeout,
+                Category::Timeout => Summary::Timeout,
+                Category::Transport | Category::Network => Summary::ConnectionError,
+                Category::Auth | Category::Permission => Summary::Authorization,
+                Category::RateLimit => Summary::Busy,
+                Category::Validation | Category::UnsafeOperation => Summary::Rejected,
+                _ => Summary::QueryError,
+            };
+            (summary, message.clone(), (**diagnosis).clone())
+        }
         Failure::Forbidden(why) => (
             Summary::Authorization,
             (*why).into(),

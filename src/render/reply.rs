@@ -29,6 +29,11 @@ impl<T: Serialize> Reply<T> {
         Self(Rendered { value, text: None, lifted: false, png: None }, PhantomData)
     }
 
+    /// For formats that others defined, whose nulls stand where the output schema does not look.
+    pub fn with_nulls(output: &T) -> Self {
+        Self(Rendered { value: json!(output), text: None, lifted: false, png: None }, PhantomData)
+    }
+
     /// The back end's own `data`, for programs.
     pub fn raw(data: Value) -> Self {
         let kind = data["resultType"].as_str().unwrap_or("list");

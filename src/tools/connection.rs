@@ -13,7 +13,7 @@ pub struct CheckConnection {}
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Connection {
-    message: String,
+    pub message: String,
     /// Only on failure: TIMEOUT, CONNECTION_ERROR or QUERY_ERROR
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'static str>,
@@ -21,12 +21,12 @@ pub struct Connection {
     /// What the host name resolves to
     addresses: Vec<String>,
     /// The back end's, if it tells
-    version: Option<String>,
+    pub version: Option<String>,
     tls: bool,
     /// This server's
     mcp_version: &'static str,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    next_steps: Vec<String>,
+    pub next_steps: Vec<String>,
 }
 
 pub async fn check(cx: &Context<'_>) -> Connection {

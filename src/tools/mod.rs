@@ -11,6 +11,7 @@ mod exemplars;
 mod labels;
 mod metadata;
 mod query;
+mod recovery;
 pub mod rules;
 mod silences;
 mod status;
@@ -63,6 +64,12 @@ pub static ALL: &[Declaration] = &[
     declare::<docs::DocsList>(),
     declare::<docs::DocsRead>(),
     declare::<docs::DocsSearch>(),
+    declare::<crate::recovery::Observed>(),
+    declare::<recovery::RecommendRecovery>(),
+    declare::<recovery::ReplayTrace>(),
+    declare::<recovery::SummarizeFailures>(),
+    declare::<recovery::GenerateAdapterRule>(),
+    declare::<recovery::RulesTest>(),
 ];
 
 /// What nearly every tool's file needs.
@@ -70,6 +77,7 @@ mod prelude {
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
 
+    pub(crate) use crate::recovery::Failure;
     pub use crate::{
         mcp::{Context, Group, Outcome, Spec, Tool},
         prometheus::{
@@ -78,7 +86,6 @@ mod prelude {
             request::{Request, Scope},
             time::{Grid, Span, Time, When},
         },
-        recovery::Failure,
         render::{
             Num, Reply,
             list::{Counts, Listing, Page, tally},

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import subprocess
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -176,7 +177,7 @@ def test_cardinality_names_the_driver_its_growth_and_a_cut(start, prometheus, tm
     (tmp_path / "rules.yml").write_text(
         "groups:\n- name: g\n  rules:\n  " + found["cuts"][0]["yaml"].replace("\n", "\n  ")
     )
-    assert stack.subprocess.run([stack.BIN / "promtool", "check", "rules", tmp_path / "rules.yml"]).returncode == 0
+    assert subprocess.run([stack.BIN / "promtool", "check", "rules", tmp_path / "rules.yml"]).returncode == 0
 
 
 def test_an_alert_is_explained(server):

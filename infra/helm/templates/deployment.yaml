@@ -47,3 +47,5 @@ spec:
           livenessProbe: {httpGet: {path: /-/healthy, port: http}}
           resources: {{ toJson .Values.resources }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts: [{name: traces, mountPath: /tmp}]
+      volumes: [{name: traces, emptyDir: {sizeLimit: 100Mi}}]

@@ -56,7 +56,8 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
 
     let typical = noise.size.max(0.1 * mean(departures[0].iter().map(|value| value.abs()))).max(1e-9 * middle.abs());
     events.retain(|event| describe(trace, event, typical, peers).is_some() && !is_weekly(trace, event, steps_in_a_day));
-(merge(events).iter().filter_map(|event| describe(trace, event, typical, peers)).collect(), noise) }
+    (merge(events).iter().filter_map(|event| describe(trace, event, typical, peers)).collect(), noise)
+}
 
 /// How far each value is from the same time on the other days, given four or more.
 fn from_other_days(trace: &Trace, own: &[f64], day: usize) -> Option<Vec<f64>> {

@@ -34,12 +34,17 @@ impl Movement {
         };
         let shape: Vec<f64> = (0..steps).map(at).collect();
         // From changes, and by a median, so that a series' own shift is not taken for following the others.
-let strength = |trace: &Trace| {
-    let lag = (trace.at.len() / 8).max(1);
-    let change = |to: usize| (shape[trace.at[to]] - shape[trace.at[to - lag]], trace.values[to] - trace.values[to - lag]);
-    weighted_median((lag..trace.at.len()).map(change).map(|(common, own)| (own / common, common.abs())).collect()).max(0.0)
-};
-let mut strengths: Vec<f64> = traces.iter().map(strength).collect();
+        let strength = |trace: &Trace| {
+            let lag = (trace.at.len() / 8).max(1);
+            let change = |to: usize| {
+                (shape[trace.at[to]] - shape[trace.at[to - lag]], trace.values[to] - trace.values[to - lag])
+            };
+            weighted_median(
+                (lag..trace.at.len()).map(change).map(|(common, own)| (own / common, common.abs())).collect(),
+            )
+            .max(0.0)
+        };
+        let mut strengths: Vec<f64> = traces.iter().map(strength).collect();
         // One that moves with the others, but far more in both amount and proportion, keeps the excess as its own.
         let amount = quantile(strengths.iter().copied(), 0.7);
         let proportion = quantile(strengths.iter().zip(&scales).map(|(strength, scale)| strength / scale.0.abs()), 0.7);

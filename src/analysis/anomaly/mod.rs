@@ -70,7 +70,8 @@ const MOST_FOR_A_SERIES: usize = 5;
 
 pub fn find(inputs: &[Input], steps_in_a_day: usize) -> Findings {
     let lookback = steps_in_a_day / 288;
-let traces: Vec<Trace> = inputs.iter().map(|input| Trace::new(input.values, lookback, input.is_counter, None)).collect();
+    let traces: Vec<Trace> =
+        inputs.iter().map(|input| Trace::new(input.values, lookback, input.is_counter, None)).collect();
     let steps = inputs.first().map_or(0, |input| input.values.len());
     let shared = fleet::Movement::of(&traces, steps);
     let (mut all, mut noises, mut against_earlier) = (Vec::new(), Vec::new(), Vec::new());
@@ -79,14 +80,14 @@ let traces: Vec<Trace> = inputs.iter().map(|input| Trace::new(input.values, look
         let expected = shared.as_ref().map(|shared| shared.expected(series, trace));
         let (mut found, noise) = events::find(trace, expected.as_deref(), steps_in_a_day, inputs.len());
         for mut gap in trace.presence(steps, inputs.len() == 1) {
-    // A rate climbs while its window fills and sinks while it empties, which is part of coming and going.
-    let is_its_edge = |other: &mut Finding| {
-        let is_dip = other.is_of_values() && (other.height() < 0.0 || gap.kind == Kind::Appeared);
-        is_dip && [Some(gap.onset), gap.end].iter().flatten().any(|at| at.abs_diff(other.onset) <= lookback + 1)
-    };
-    gap.onset = found.extract_if(.., is_its_edge).map(|edge| edge.onset).fold(gap.onset, usize::min);
-    found.push(gap);
-}
+            // A rate climbs while its window fills and sinks while it empties, which is part of coming and going.
+            let is_its_edge = |other: &mut Finding| {
+                let is_dip = other.is_of_values() && (other.height() < 0.0 || gap.kind == Kind::Appeared);
+                is_dip && [Some(gap.onset), gap.end].iter().flatten().any(|at| at.abs_diff(other.onset) <= lookback + 1)
+            };
+            gap.onset = found.extract_if(.., is_its_edge).map(|edge| edge.onset).fold(gap.onset, usize::min);
+            found.push(gap);
+        }
         if let Some(earlier) = earlier {
             found.retain(|finding| !happened_then(finding, &earlier));
             against_earlier.push(

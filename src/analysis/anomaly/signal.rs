@@ -30,8 +30,12 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alon
         // The rest of the signal shows heavy tails that its middle does not.
         if peaks.len() < MOST && peaks.first().is_none_or(|first| peak.height.abs() > first.height.abs() / 2.0) {
             let side = peaks.first().unwrap_or(&peak).height.signum();
-let tail = quantile(rest.iter().map(|value| value * side), 0.98) / 2.05;
-noise = robust.max(0.9 * mean(rest.iter().map(|value| value * value)).sqrt()).max(if memory < 2.0 { tail } else { 0.0 });
+            let tail = quantile(rest.iter().map(|value| value * side), 0.98) / 2.05;
+            noise = robust.max(0.9 * mean(rest.iter().map(|value| value * value)).sqrt()).max(if memory < 2.0 {
+                tail
+            } else {
+                0.0
+            });
         }
         peaks.push(peak);
     }
@@ -39,9 +43,10 @@ noise = robust.max(0.9 * mean(rest.iter().map(|value| value * value)).sqrt()).ma
     let heights: Vec<f64> = peaks.iter().map(|peak| peak.height.abs()).collect();
     let gaps = heights.windows(2).enumerate().skip(MOST).map(|(rank, pair)| (rank + 1) as f64 * (pair[0] - pair[1]));
     let habit = heights.get(MOST).map_or(0.0, |fourth| (fourth + TAIL * mean(gaps)).max(1.6 * fourth));
-// Real series are burstier than that. One that is looked at alone may name its worst burst, if that is far out.
-let far_out = heights.get(MOST).filter(|_| is_alone && robust > 0.0).map(|fourth| (1.1 * fourth).max(FAR_OUT * robust));
-let habit = habit.min(far_out.unwrap_or(f64::INFINITY));
+    // Real series are burstier than that. One that is looked at alone may name its worst burst, if that is far out.
+    let far_out =
+        heights.get(MOST + 2).filter(|_| is_alone && robust > 0.0).map(|sixth| (1.1 * sixth).max(FAR_OUT * robust));
+    let habit = habit.min(far_out.unwrap_or(f64::INFINITY));
     // A noise that was measured on few independent values is itself uncertain, as in Student's t.
     let freedom = 1.5 * signal.len() as f64 / memory;
     let least = noise * (freedom * ((needed * needed / freedom).exp() - 1.0)).sqrt();

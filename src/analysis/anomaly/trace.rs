@@ -33,7 +33,7 @@ impl Trace {
             }
         }
         trace.drop_lookback(steps, lookback);
-let share = |test: fn(&[f64]) -> bool| {
+        let share = |test: fn(&[f64]) -> bool| {
             trace.values.windows(2).filter(|pair| test(pair)).count() as f64 / trace.values.len() as f64
         };
         let (rises, falls) = (share(|pair| pair[1] > pair[0]), share(|pair| pair[1] < pair[0]));
@@ -51,18 +51,21 @@ let share = |test: fn(&[f64]) -> bool| {
     }
 
     /// A series that stops without a staleness marker repeats its last sample for the lookback. That is no data.
-fn drop_lookback(&mut self, steps: &[f64], lookback: usize) {
-    let Some((start, end)) = self.runs.last_mut().filter(|run| run.1 < steps.len()) else { return };
-    let flat = steps[*start..*end].iter().rev().take_while(|value| **value == steps[*end - 1]).count();
-    let kept = self.at.partition_point(|at| *at <= *end - flat);
-    if flat <= lookback + 1 && kept > 4 && self.values[kept - 4..kept].windows(2).filter(|pair| pair[0] != pair[1]).count() >= 2 {
-        *end = (*end).min(2 * self.at[kept - 1] - self.at[kept - 2]);
-        self.at.truncate(kept);
-        self.values.truncate(kept);
+    fn drop_lookback(&mut self, steps: &[f64], lookback: usize) {
+        let Some((start, end)) = self.runs.last_mut().filter(|run| run.1 < steps.len()) else { return };
+        let flat = steps[*start..*end].iter().rev().take_while(|value| **value == steps[*end - 1]).count();
+        let kept = self.at.partition_point(|at| *at <= *end - flat);
+        if flat <= lookback + 1
+            && kept > 4
+            && self.values[kept - 4..kept].windows(2).filter(|pair| pair[0] != pair[1]).count() >= 2
+        {
+            *end = (*end).min(2 * self.at[kept - 1] - self.at[kept - 2]);
+            self.at.truncate(kept);
+            self.values.truncate(kept);
+        }
     }
-}
 
-pub fn between(&self, from: usize, to: usize) -> &[f64] {
+    pub fn between(&self, from: usize, to: usize) -> &[f64] {
         &self.values[self.at.partition_point(|at| *at < from)..self.at.partition_point(|at| *at < to.max(from))]
     }
 

@@ -19,6 +19,7 @@ use crate::{
     },
     platform::Clock,
     prometheus::time::{Span, Time},
+    recovery::trace::{RECENT, Trace, TraceStore},
 };
 
 #[derive(Clone)]
@@ -29,6 +30,7 @@ pub struct Table {
     name: String,
     prefix: String,
     retention: Duration,
+    trace_life: Duration,
     /// When each bucket was last seen to be full, from which the right update is guessed.
     seen: Memory,
 }
@@ -48,6 +50,7 @@ impl DynamoDb {
             name: table.into(),
             prefix: config.store_prefix.clone(),
             retention: config.audit.retention,
+            trace_life: config.traces.life,
             seen: Memory::default(),
         }))
     }
@@ -213,5 +216,45 @@ impl Sink for DynamoDb {
         };
         let items: Vec<Value> = entries.iter().map(item).collect();
         join_all(items.chunks(25).map(|items| self.0.put(items))).await.into_iter().collect()
+    }
+}
+
+impl DynamoDb {
+    async fn traces(&self, partition: &str) -> Result<Vec<Trace>, String> {
+        let mut found = Vec::new();
+        self.0.read(partition, false, RECENT, &mut |line| found.extend(serde_json::from_str::<Trace>(line))).await?;
+        found.reverse();
+        Ok(found)
+    }
+}
+
+#[async_trait]
+impl TraceStore for DynamoDb {
+    /// Once under its id and once in time order, which spares the table an index.
+    async fn add(&self, trace: &Trace) -> Result<(), String> {
+        let item =
+            |partition: &str, sort: &str| self.0.item(partition, sort, json!(trace).to_string(), self.0.trace_life);
+        let items = [
+            item(&format!("trace:{}", trace.trace_id), "-"),
+            item("traces", &format!("{} {}", trace.timestamp, trace.trace_id)),
+        ];
+        let table = Arc::clone(&self.0);
+        detached(async move { table.put(&items).await }).await
+    }
+
+    async fn find(&self, id: &str) -> Result<Option<Trace>, String> {
+        Ok(self.traces(&format!("trace:{}", crate::render::clip(id, 100))).await?.pop())
+    }
+
+    async fn recent(&self) -> Result<Vec<Trace>, String> {
+        self.traces("traces").await
+    }
+
+    async fn hash_key(&self, candidate: &str) -> Result<String, String> {
+        RateStore::hash_key(self, candidate).await
+    }
+
+    fn at(&self, path: &str) -> Box<dyn TraceStore> {
+        Box::new(super::TraceFile::to_read(path))
     }
 }

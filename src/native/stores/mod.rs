@@ -6,16 +6,19 @@ mod dynamodb;
 pub mod private;
 mod redis;
 pub mod rotated;
+mod trace_file;
 
 use std::{io::Write, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+pub use self::trace_file::TraceFile;
 use self::{audit_file::AuditFile, cloudwatch::CloudWatch, dynamodb::DynamoDb, redis::Redis};
 use crate::{
     config::{Config, ConfigError, Settings, guard::Place},
     guard::{audit::Entry, bucket::RateStore},
     prometheus::time::Time,
+    recovery::trace::TraceStore,
 };
 
 /// Where audit entries end up.
@@ -47,6 +50,14 @@ pub fn sink(given: &Settings, config: &Config) -> Result<Box<dyn Sink>, ConfigEr
         Place::DynamoDb(table) => Box::new(DynamoDb::new(table, config)),
         Place::CloudWatch(group) => Box::new(CloudWatch::new(group)),
         _ => Box::new(Stdout),
+    })
+}
+
+pub fn trace_store(given: &Settings, config: &Config, file: &TraceFile) -> Result<Arc<dyn TraceStore>, ConfigError> {
+    Ok(match &config.traces.store {
+        Place::Redis(url) => Arc::new(Redis::new(url, config).map_err(|problem| given.error("traces.store", problem))?),
+        Place::DynamoDb(table) => Arc::new(DynamoDb::new(table, config)),
+        _ => Arc::new(file.clone()),
     })
 }
 

@@ -26,6 +26,13 @@ pub fn folder(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+pub fn temporary_folder() -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("prometheus-mcp-").tempdir()
+}
+
 /// Opens a file to append to, and tightens its mode.
 pub fn append(path: &Path) -> io::Result<File> {
     match fs::symlink_metadata(path) {

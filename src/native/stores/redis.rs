@@ -16,6 +16,7 @@ use crate::{
     native::clock::SystemClock,
     platform::Clock,
     prometheus::time::Time,
+    recovery::trace::{RECENT, Trace, TraceStore},
     redact::Secret,
 };
 
@@ -40,6 +41,7 @@ pub struct Redis {
     link: Arc<Link>,
     prefix: String,
     retention: Duration,
+    trace_life: Duration,
 }
 
 struct Link {
@@ -71,7 +73,12 @@ impl Redis {
     pub fn new(url: &Secret, config: &Config) -> Result<Self, String> {
         let client = redis::Client::open(url.expose()).map_err(|problem| problem.to_string())?;
         let link = Arc::new(Link { client, connection: Mutex::default() });
-        Ok(Self { link, prefix: config.store_prefix.clone(), retention: config.audit.retention })
+        Ok(Self {
+            link,
+            prefix: config.store_prefix.clone(),
+            retention: config.audit.retention,
+            trace_life: config.traces.life,
+        })
     }
 
     pub(super) fn key(&self, name: &str) -> String {
@@ -133,5 +140,45 @@ impl Sink for Redis {
             commands.cmd("XADD").arg((self.key("audit"), "MINID", "~", oldest, "*", "entry", entry.line())).ignore();
         }
         self.run(&commands).await
+    }
+}
+
+#[async_trait]
+impl TraceStore for Redis {
+    async fn add(&self, trace: &Trace) -> Result<(), String> {
+        let (key, list, life) =
+            (self.key(&format!("trace:{}", trace.trace_id)), self.key("traces"), self.trace_life.as_millis() as u64);
+        let mut commands = redis::pipe();
+        commands
+            .cmd("SET")
+            .arg((&key, serde_json::json!(trace).to_string(), "PX", life))
+            .ignore()
+            .cmd("RPUSH")
+            .arg((&list, &key))
+            .ignore();
+        commands.cmd("LTRIM").arg((&list, -(RECENT as i64), -1)).ignore().cmd("PEXPIRE").arg((&list, life)).ignore();
+        self.run(&commands).await
+    }
+
+    async fn find(&self, id: &str) -> Result<Option<Trace>, String> {
+        let (line,): (Option<String>,) =
+            self.run(redis::pipe().cmd("GET").arg(self.key(&format!("trace:{id}")))).await?;
+        Ok(line.and_then(|line| serde_json::from_str(&line).ok()))
+    }
+
+    async fn recent(&self) -> Result<Vec<Trace>, String> {
+        let (keys,): (Vec<String>,) = self.run(redis::pipe().cmd("LRANGE").arg((self.key("traces"), 0, -1))).await?;
+        // MGET needs at least one key.
+        let (lines,): (Vec<Option<String>>,) =
+            self.run(redis::pipe().cmd("MGET").arg((self.key("trace:"), keys))).await?;
+        Ok(lines.iter().flatten().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    }
+
+    async fn hash_key(&self, candidate: &str) -> Result<String, String> {
+        RateStore::hash_key(self, candidate).await
+    }
+
+    fn at(&self, path: &str) -> Box<dyn TraceStore> {
+        Box::new(super::TraceFile::to_read(path))
     }
 }

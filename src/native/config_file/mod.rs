@@ -1,4 +1,6 @@
-//! The configuration file, which names what flags cannot: several data sources.
+//! The configuration file, which names what flags cannot: several data sources, and other MCP servers.
+
+mod servers;
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +23,12 @@ const MOST_SOURCES: usize = 100;
 struct File {
     version: Option<u32>,
     datasources: Vec<Written>,
+    #[serde(deserialize_with = "crate::prometheus::model::or_default")]
+    servers: std::collections::BTreeMap<String, servers::Server>,
+    proxy: servers::Proxy,
+    rules: servers::RuleFiles,
+    trace: servers::Trace,
+    redaction: servers::Redaction,
 }
 
 /// The whole configuration: the settings with their secrets fetched, and the file.
@@ -34,6 +42,9 @@ pub async fn load(given: &Settings, platform: Platform) -> Result<Config, Config
         let applied = apply(file, &path, &given, &mut config).await;
         applied.map_err(|problem| given.error("config.file", format_args!("{}: {problem}", path.display())))?;
     }
+    if given.role == crate::config::Role::Companion {
+        config.proxy.servers.clear();
+    }
     Ok(config)
 }
 
@@ -44,6 +55,7 @@ async fn apply(file: File, path: &Path, given: &Settings, config: &mut Config) -
     if file.datasources.len() > MOST_SOURCES {
         return Err(format!("there may be {MOST_SOURCES} data sources at most"));
     }
+    servers::apply(&file, path, given, config).await?;
     let mut sources: Vec<SourceConfig> = Vec::new();
     for (at, written) in file.datasources.into_iter().enumerate() {
         let source =

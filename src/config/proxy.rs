@@ -1,0 +1,69 @@
+//! The MCP servers behind this one, and where traces go.
+
+use std::{path::PathBuf, time::Duration};
+
+use super::{ConfigError, Settings, guard::Place, settings};
+use crate::{platform::Platform, recovery::Rules};
+
+#[derive(Default)]
+pub struct ProxyConfig {
+    pub servers: Vec<ServerConfig>,
+    /// For every server, and for `classify_error`.
+    pub rules: Rules,
+}
+
+#[derive(Clone)]
+pub struct ServerConfig {
+    pub name: String,
+    /// Begins its tools' names.
+    pub prefix: String,
+    pub reach: Reach,
+    /// Whether to try revision 2026-07-28 before the handshake.
+    pub tries_modern: bool,
+    pub timeout: Duration,
+    /// The most of a failure's text that is read.
+    pub error_chars: usize,
+    pub rules: Rules,
+}
+
+#[derive(Clone)]
+pub enum Reach {
+    Stdio { command: String, args: Vec<String>, cwd: Option<PathBuf>, env: Vec<(String, String)> },
+    Http { url: url::Url, headers: http::HeaderMap, forward_authorization: bool },
+}
+
+impl ServerConfig {
+    pub fn holds_credentials(&self) -> bool {
+        match &self.reach {
+            // It runs with this user's files and sockets.
+            Reach::Stdio { .. } => true,
+            Reach::Http { url, headers, .. } => {
+                !headers.is_empty() || url.query().is_some() || url.authority().contains('@')
+            }
+        }
+    }
+
+    pub fn forwards_authorization(&self) -> bool {
+        matches!(self.reach, Reach::Http { forward_authorization: true, .. })
+    }
+}
+
+pub struct TraceConfig {
+    pub enabled: bool,
+    pub store: Place,
+    /// Without one, the file is a temporary one.
+    pub path: Option<PathBuf>,
+    pub life: Duration,
+}
+
+impl TraceConfig {
+    pub fn read(given: &Settings, platform: Platform) -> Result<Self, ConfigError> {
+        Ok(Self {
+            enabled: given.switch("traces.enabled")? && platform != Platform::Edge,
+            store: given
+                .get("traces.store", |text| Place::parse(text, &["file", "redis://HOST", "dynamodb://TABLE"]))?,
+            path: given.optional("traces.path", str::parse)?,
+            life: given.get("traces.ttl", settings::duration)?,
+        })
+    }
+}
