@@ -5,6 +5,7 @@ PYTHON := .tools/venv/bin/python
 COMMIT = BUILD_COMMIT=$(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
 
 .PHONY: build docs docs-if-reachable debug demo test test-prometheus2 generate lint lambda package check-deploy deploy-aws deploy-cloud-run
+.PHONY: edge test-edge run-edge deploy-edge conformance bench fuzz
 
 build: docs-if-reachable
 	$(COMMIT) cargo build --release --locked
@@ -71,3 +72,19 @@ deploy-aws: lambda
 
 deploy-cloud-run:
 	scripts/deploy.sh cloud-run
+
+edge: docs-if-reachable
+	scripts/install.sh edge
+	scripts/build-edge.sh build
+
+test-edge: debug edge
+	scripts/install.sh prometheus python
+	scripts/build-edge.sh lint
+	$(PYTHON) -m pytest -n 2 tests/edge
+
+PORT ?= 8787
+run-edge: edge
+	PROMETHEUS_MCP_PROMETHEUS_URL='$(PROMETHEUS_URL)' python3 -m demo.edge $(PORT)
+
+deploy-edge: docs edge
+	scripts/deploy.sh edge

@@ -40,4 +40,18 @@ case $1 in
       -var "prometheus_url=$PROMETHEUS_URL" -var "auth_mode=$AUTH_MODE" ${more[@]+"${more[@]}"}
     snippet "$(tf output -raw endpoint)" "gcloud secrets versions access latest --project $PROJECT --secret $NAME-auth-token"
     ;;
+edge)
+    wrangler() { npx --yes wrangler@4 "$@" --config infra/cloudflare/wrangler.toml --name "$NAME"; }
+    scripts/licences.sh functions/edge/build
+    deployed=$(wrangler deploy --keep-vars --var "PROMETHEUS_MCP_PROMETHEUS_URL:$PROMETHEUS_URL" \
+      --var "PROMETHEUS_MCP_PROMETHEUS_BACKEND:$BACKEND" --var "PROMETHEUS_MCP_AUTH_MODE:$AUTH_MODE" ${more[@]+"${more[@]}"} | tee /dev/stderr)
+    # The platform never gives a secret back, so the one copy is kept here.
+    token="$HOME/.$NAME-edge-token"
+    secrets=$(wrangler secret list)
+    if [ "$AUTH_MODE" = token ] && [[ $secrets != *PROMETHEUS_MCP_AUTH_TOKEN* ]]; then
+      (umask 077 && openssl rand -hex 24 >"$token")
+      wrangler secret put PROMETHEUS_MCP_AUTH_TOKEN <"$token"
+    fi
+    snippet "$(grep -m1 -o 'https://[^ ]*workers.dev' <<<"$deployed")/mcp" "cat $token"
+    ;;
 esac

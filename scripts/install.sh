@@ -94,9 +94,9 @@ for wanted in "$@"; do
     python) python tests/requirements.txt ;;
     everything) npm_packages npm @modelcontextprotocol/server-everything ;;
     edge)
-      conda wasm rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 binaryen
+      conda wasm rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
       npm_packages workerd workerd esbuild
-      crate worker-build 0.8
+      crate worker-build '^0.8'
       crate wasm-bindgen-cli "=$(grep -A1 '^name = "wasm-bindgen"$' functions/edge/Cargo.lock | cut -d'"' -f2 | tail -1)" ;;
     conformance) conda node nodejs=24 && PATH="$tools/node/bin:$PATH" npm_packages conformance @modelcontextprotocol/conformance@0.2.0-alpha.12 ;;
     peers)

@@ -11,6 +11,7 @@ mod analysis;
 mod cli;
 mod config;
 mod docs;
+mod edge;
 mod guard;
 mod http;
 mod mcp;
@@ -31,7 +32,19 @@ pub use native::Service;
 /// What this project's own binaries need. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod host {
-    pub use crate::http::Arrival;
+    pub use crate::{
+        guard::{
+            audit::{Audit, Entry},
+            bucket::{Bucket, RateStore},
+        },
+        http::{Arrival, Front},
+        platform::{Body, Clock, Fault, FaultKind, Transport},
+        redact::mask,
+    };
+
+    pub mod edge {
+        pub use crate::edge::{Worker, start};
+    }
     #[cfg(feature = "native")]
     pub use crate::{cli::main, native::start_lambda};
 }

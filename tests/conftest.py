@@ -9,7 +9,7 @@ import pytest
 
 from demo import stack
 from demo.shop import Shop
-from harness import aws_lambda, servers, stores
+from harness import aws_lambda, edge, servers, stores
 from harness.mock import mock
 
 VERSION = os.environ.get("PROMETHEUS_VERSION", "3").replace("3", "")
@@ -76,7 +76,7 @@ def upstream(enter):
 @pytest.fixture
 def start(enter, folders):
     """Starts a server in front of a URL, on one of the hosts."""
-    hosts = {"container": servers.container, "lambda": aws_lambda.function}
+    hosts = {"container": servers.container, "lambda": aws_lambda.function, "edge": edge.worker}
 
     def start(url, *flags, host="container", **options):
         return enter(hosts[host](next(folders), f"--prometheus.url={url}", *flags, **options))

@@ -66,6 +66,8 @@ pub struct Limits {
     pub running: usize,
     pub waiting: usize,
     pub retries: usize,
+    /// The samples that an analysis aims to hold at once. It may hold up to three times as many.
+    pub values: usize,
     /// For replies that are decoded as they arrive.
     pub streamed_reply: usize,
     /// For replies that are held whole.
@@ -114,6 +116,7 @@ impl Config {
                 timeout: given.get("prometheus.timeout", settings::duration)?,
                 running: given.get("prometheus.max-concurrent-queries", settings::positive)?,
                 waiting: given.get("prometheus.max-queued-queries", settings::count)?,
+                values: 2_000_000,
                 retries: given.get("retry-attempts", settings::count)?,
                 streamed_reply,
                 whole_reply: streamed_reply / 4,

@@ -2,7 +2,7 @@
 
 use async_lock::{Semaphore, SemaphoreGuard};
 
-use crate::recovery::Failure;
+use crate::{platform::Clock, recovery::Failure};
 
 pub struct Queue {
     running: Semaphore,
@@ -14,11 +14,18 @@ impl Queue {
         Self { running: Semaphore::new(running), waiting: Semaphore::new(waiting) }
     }
 
-    pub async fn enter(&self) -> Result<SemaphoreGuard<'_>, Failure> {
+    /// With `polls`, it looks again by that clock instead of being woken: a worker's request cannot wake another.
+    pub async fn enter(&self, polls: Option<&dyn Clock>) -> Result<SemaphoreGuard<'_>, Failure> {
         if let Some(turn) = self.running.try_acquire() {
             return Ok(turn);
         }
         let _place = self.waiting.try_acquire().ok_or(Failure::Busy)?;
-        Ok(self.running.acquire().await)
+        let Some(clock) = polls else { return Ok(self.running.acquire().await) };
+        loop {
+            clock.sleep(std::time::Duration::from_millis(10)).await;
+            if let Some(turn) = self.running.try_acquire() {
+                return Ok(turn);
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ mod batch;
 mod origin;
 mod pages;
 pub mod reply;
+pub mod rpc;
 
 use std::{sync::Arc, time::Duration};
 

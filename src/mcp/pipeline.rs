@@ -13,7 +13,7 @@ use super::{Caller, Context, Effect, Server, arguments, catalog::Entry, record::
 use crate::{
     analysis::names::nearest,
     guard::{audit::Outcome, queue::Queue},
-    platform::Event,
+    platform::{Event, Platform},
     prometheus::{source::Source, time::Time},
     recovery::{CallFacts, Failure, Report},
     render::clip,
@@ -114,7 +114,7 @@ impl Server {
                 return Err(Failure::Forbidden("Your token lacks the scope for tools that change things."));
             }
             let _turn = match call.queue {
-                Some(queue) => Some(queue.enter().await?),
+                Some(queue) => Some(queue.enter((self.config.platform == Platform::Edge).then(|| cx.clock())).await?),
                 None => None,
             };
             if call.how_to_tell.is_some() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{CacheScope, Implementation, InitializeResult, ListToolsResult};
+use rmcp::model::{CacheScope, DiscoverResult, Implementation, InitializeResult, ListToolsResult, ProtocolVersion};
 use serde_json::json;
 
 use super::{Caller, catalog::Catalog, traces::Traces};
@@ -116,6 +116,10 @@ impl Server {
         InitializeResult::new(serde_json::from_value(capabilities).unwrap_or_default())
             .with_server_info(Self::implementation())
             .with_instructions(instructions)
+    }
+
+    pub fn discover(&self) -> DiscoverResult {
+        DiscoverResult::from_server_info(ProtocolVersion::KNOWN_VERSIONS.to_vec(), self.info())
     }
 
     pub fn implementation() -> Implementation {

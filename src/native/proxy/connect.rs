@@ -105,12 +105,12 @@ async fn log(server: String, errors: Option<tokio::process::ChildStderr>) {
     let Some(mut errors) = errors else { return };
     let mut lines = FramedRead::new(&mut errors, LinesCodec::new_with_max_length(64 << 10));
     // Masking goes line by line, so it cannot tell the inside of a key.
-let mut in_key = false;
-while let Some(Ok(line)) = lines.next().await {
-    if !in_key {
-        tracing::debug!(server, "{line}");
+    let mut in_key = false;
+    while let Some(Ok(line)) = lines.next().await {
+        if !in_key {
+            tracing::debug!(server, "{line}");
+        }
+        in_key = (in_key || line.contains("-----BEGIN ")) && !line.contains("-----END ");
     }
-    in_key = (in_key || line.contains("-----BEGIN ")) && !line.contains("-----END ");
-}
     _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
 }

@@ -14,8 +14,6 @@ use crate::{
     },
 };
 
-/// Values held at once, at 8 bytes each and as much again while they are analysed.
-const VALUES: usize = 2_000_000;
 const FIRST_LOOK: i64 = 240;
 const FINEST: Span = Span::seconds(15);
 
@@ -87,9 +85,8 @@ impl Tool for FindAnomalies {
         let (grid, mut table) = fetch(&probe, &self.query, start, end.min(cx.now).max(start)).await?;
         let mut earlier = None;
         if let Some(Step(offset)) = self.baseline_offset {
-            let then = probe
-                .table(&self.query, Grid { start: grid.start - offset, end: grid.end - offset, ..grid }, 2 * VALUES)
-                .await?;
+            let then =
+                probe.table(&self.query, Grid { start: grid.start - offset, end: grid.end - offset, ..grid }).await?;
             if then.is_empty() {
                 cx.notices().add(
                     vec![format!("There is no data {offset} earlier, so nothing was compared with it.")],
@@ -112,9 +109,7 @@ impl Tool for FindAnomalies {
                 grid.step,
                 grid.step.step_for(120).max(Span::minutes(1))
             );
-            let Some(extremes) =
-                probe.optional("The extremes between steps", probe.table(&query, grid, 2 * VALUES).await)
-            else {
+            let Some(extremes) = probe.optional("The extremes between steps", probe.table(&query, grid).await) else {
                 break;
             };
             let seen: BTreeSet<Labels> = anomalies.iter().map(|one| nameless(&one.labels)).collect();
@@ -169,14 +164,12 @@ async fn fetch(probe: &Probe<'_>, query: &str, start: Time, end: Time) -> Result
         round.unwrap_or(least)
     };
     let coarse = Grid { start, end, step: step(FIRST_LOOK as usize) };
-    let table = probe.table(query, coarse, 3 * VALUES).await?;
-    let fine = Grid { step: step((VALUES / table.len().max(1)).min(9 * CHUNK - 1)), ..coarse };
+    let table = probe.table(query, coarse).await?;
+    let fine = Grid { step: step((probe.cx.config().limits.values / table.len().max(1)).min(9 * CHUNK - 1)), ..coarse };
     if fine.step >= coarse.step {
         return Ok((coarse, table));
     }
-    Ok(probe
-        .optional("A finer step", probe.table(query, fine, 2 * VALUES).await)
-        .map_or((coarse, table), |table| (fine, table)))
+    Ok(probe.optional("A finer step", probe.table(query, fine).await).map_or((coarse, table), |table| (fine, table)))
 }
 
 fn analyse(table: &Table, earlier: Option<&Table>, grid: Grid) -> Findings {

@@ -21,7 +21,6 @@ use crate::{
 };
 
 const POINTS: i64 = 400;
-const MOST_SERIES: usize = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Plot {
@@ -64,7 +63,7 @@ impl Tool for Plot {
     async fn run(self, cx: &Context<'_>) -> Outcome<Plotted> {
         let (probe, (start, end)) = (Probe::new(cx), self.window.or_last(Span::hours(1), cx.now));
         let grid = Grid { start, end, step: (end - start).step_for(POINTS) };
-        let table = probe.table(&self.query, grid, MOST_SERIES * grid.points()).await?;
+        let table = probe.table(&self.query, grid).await?;
         let mut ranking = Matrix::new(Room { cap: Some(COLOURS.len()), bytes: 1 << 12, lifted: false }, Some(grid));
         for (labels, values) in &table {
             let present = values.iter().enumerate().filter(|(_, value)| !value.is_nan());

@@ -70,8 +70,8 @@ impl<'a> Probe<'a> {
         Ok(())
     }
 
-    /// Fails past `most` values.
-    pub async fn table(&self, query: &str, grid: Grid, most: usize) -> Result<Table, Failure> {
+    pub async fn table(&self, query: &str, grid: Grid) -> Result<Table, Failure> {
+        let most = 3 * self.cx.config().limits.values;
         let (mut table, mut is_over) = (Table::new(), false);
         let add = |series: Series| {
             let labels = series.metric.to_labels();

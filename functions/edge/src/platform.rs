@@ -1,0 +1,108 @@
+//! The platform's clock, timers, fetch and audit sinks. A worker has one thread, so its values may pass for `Send`.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, future::BoxFuture};
+use prometheus_mcp::host::{Audit, Body, Clock, Entry, Fault, FaultKind, RateStore, Transport, edge::Worker};
+use worker::{
+    AbortController, Date, Delay, Env, Fetch, Queue, Request, RequestInit, RequestRedirect, console_log,
+    send::{SendFuture, SendWrapper},
+};
+
+use crate::buckets::Store;
+
+pub struct Platform(pub SendWrapper<Env>);
+
+impl Clock for Platform {
+    fn since_epoch(&self) -> Duration {
+        Duration::from_millis(Date::now().as_millis())
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(SendFuture::new(Delay::from(duration)))
+    }
+}
+
+/// Ends a request to the back end when its call ends.
+struct AbortOnDrop(Option<AbortController>);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.take().map(AbortController::abort);
+    }
+}
+
+async fn fetch(request: http::Request<Bytes>) -> worker::Result<http::Response<Body>> {
+    let (head, body) = request.into_parts();
+    let mut init = RequestInit::new();
+    // The platform would follow a redirect to another origin with every header.
+    init.with_method(head.method.to_string().into()).with_headers(head.headers.into()).with_redirect(RequestRedirect::Manual);
+    init.with_body((!body.is_empty()).then(|| worker::js_sys::Uint8Array::from(&body[..]).into()));
+    let controller = AbortController::default();
+    let (signal, guard) = (controller.signal(), AbortOnDrop(Some(controller)));
+    let mut reply = Fetch::Request(Request::new_with_init(&head.uri.to_string(), &init)?).send_with_signal(&signal).await?;
+    let next = |(mut chunks, guard): (Option<worker::ByteStream>, _)| {
+        SendFuture::new(async move {
+            let chunk = chunks.as_mut()?.next().await?;
+            Some((chunk.map(Bytes::from).map_err(broken), SendWrapper::new((chunks, guard))))
+        })
+    };
+    let chunks = futures::stream::unfold(SendWrapper::new((reply.stream().ok(), guard)), move |state| next(state.0));
+    let mut response = http::Response::new(chunks.boxed());
+    *response.status_mut() = reply.status_code().try_into().unwrap_or(http::StatusCode::BAD_GATEWAY);
+    *response.headers_mut() = reply.headers().clone().into();
+    Ok(response)
+}
+
+/// Fetch does not say whether a request left, so it may have.
+fn broken(problem: worker::Error) -> Fault {
+    Fault::new(FaultKind::Broken, problem)
+}
+
+#[async_trait]
+impl Transport for Platform {
+    async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, Fault> {
+        SendFuture::new(async { fetch(request).await.map_err(broken) }).await
+    }
+}
+
+impl Worker for Platform {
+    fn rate_store(&self, binding: &str) -> Result<Arc<dyn RateStore>, String> {
+        Ok(Arc::new(Store(SendWrapper::new(self.0.durable_object(binding).map_err(|problem| problem.to_string())?))))
+    }
+
+    fn audit(&self, queue: Option<&str>) -> Result<Arc<dyn Audit>, String> {
+        let queue = queue.map(|binding| self.0.queue(binding)).transpose().map_err(|problem| problem.to_string())?;
+        Ok(Arc::new(Trail(SendWrapper::new(queue))))
+    }
+}
+
+/// An entry that cannot reach the queue goes to the log, so that none is lost.
+struct Trail(SendWrapper<Option<Queue>>);
+
+/// Logs an entry when dropped: its send failed, or was given up.
+struct Unsent(Option<Entry>);
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|entry| console_log!("{}", entry.line()));
+    }
+}
+
+#[async_trait]
+impl Audit for Trail {
+    fn queue(&self, entry: Entry) {
+        drop(Unsent(Some(entry)));
+    }
+
+    async fn store(&self, entry: Entry) -> Result<(), ()> {
+        let mut unsent = Unsent(Some(entry.clone()));
+        if let Some(queue) = &*self.0 {
+            SendFuture::new(async { queue.send(entry).await.map_err(|problem| tracing::error!("cannot queue an audit entry: {problem}")) }).await?;
+            unsent.0 = None;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Builds the worker into functions/edge/FOLDER, with a Rust that has the wasm standard library.
+# Usage: build-edge.sh FOLDER [CARGO_FLAGS...], or build-edge.sh lint.
+set -euo pipefail
+tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
+cd "$tools/../functions/edge"
+export PATH="$tools/wasm/bin:$tools/bin:$PATH" WASM_BINDGEN_BIN="$tools/bin/wasm-bindgen"
+export ESBUILD_BIN="$tools/workerd/node_modules/.bin/esbuild" CARGO_TARGET_DIR="$tools/../target/edge"
+if [ "$1" = lint ]; then
+  cargo fmt --check
+  exec cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
+fi
+worker-build --release --no-opt --out-dir "$1" -- --locked "${@:2}"
+echo "The bundle is $(cat "$1"/index.js "$1"/index_bg.wasm | gzip -9 | wc -c) bytes compressed."
