@@ -44,7 +44,7 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --no-default-features --locked -- -D warnings
 	ruff check . && ruff format --check .
-	mypy demo
+	mypy demo bench
 	shellcheck .ci/run scripts/*.sh
 
 ARCH ?= arm64
@@ -88,3 +88,20 @@ run-edge: edge
 
 deploy-edge: docs edge
 	scripts/deploy.sh edge
+
+conformance: docs-if-reachable
+	scripts/install.sh python edge conformance
+	cargo build --workspace --locked --features conformance
+	mkdir -p target/conformance && cp target/debug/prometheus-mcp target/debug/prometheus-mcp-lambda target/conformance
+	scripts/build-edge.sh build-conformance --features conformance
+	BUILD_DIR=$(CURDIR)/target/conformance $(PYTHON) -m pytest -s tests/conformance
+
+# One build of both binaries, so that they share what they can.
+bench: docs
+	cargo build --release --workspace --locked
+	scripts/install.sh prometheus python peers
+	PYTHONPATH=tests $(PYTHON) -m bench $(ONLY)
+
+SECONDS_EACH ?= 60
+fuzz:
+	scripts/fuzz.sh $(SECONDS_EACH)

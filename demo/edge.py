@@ -16,13 +16,17 @@ from demo.stack import ROOT
 DEPLOYMENT = tomllib.loads((ROOT / "infra/cloudflare/wrangler.toml").read_text())
 
 
-def command(folder: Path, port: int, variables: Mapping[str, object], queue: str = "", build: str = "build") -> list[str]:
+def command(
+    folder: Path, port: int, variables: Mapping[str, object], queue: str = "", build: str = "build"
+) -> list[str]:
     """Writes workerd's configuration, with the deployment's bindings. `queue` is the address that stands for one."""
     for name in ["index.js", "index_bg.wasm"]:
         shutil.copy(ROOT / "functions/edge" / build / name, folder)
     (folder / "objects").mkdir(exist_ok=True)
     (objects,) = DEPLOYMENT["durable_objects"]["bindings"]
-    bindings = [f'(name = "{name}", text = {json.dumps(str(value), ensure_ascii=False)})' for name, value in variables.items()]
+    bindings = [
+        f'(name = "{name}", text = {json.dumps(str(value), ensure_ascii=False)})' for name, value in variables.items()
+    ]
     bindings += [f'(name = "{objects["name"]}", durableObjectNamespace = "{objects["class_name"]}")']
     bindings += ['(name = "AUDIT", queue = "queue")'] if queue else []
     (folder / "workerd.capnp").write_text(f"""

@@ -40,8 +40,12 @@ def get(url: str) -> bytes:
         return bytes(reply.read())
 
 
+def encode(params: Mapping[str, object]) -> str:
+    return urllib.parse.urlencode(params)
+
+
 def query(url: str, promql: str) -> Any:
-    return json.loads(get(f"{url}/api/v1/query?{urllib.parse.urlencode({'query': promql})}"))["data"]["result"]
+    return json.loads(get(f"{url}/api/v1/query?{encode({'query': promql})}"))["data"]["result"]
 
 
 @contextmanager

@@ -75,7 +75,7 @@ npm_packages() {
 
 # crate NAME VERSION: a build tool, unoptimised since compiling it takes far longer than running it.
 crate() {
-  CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR="$tools/crates" cargo install -q --debug --locked --root "$tools" --version "$2" "$1"
+  CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR="$tools/crates" cargo install -q --debug --root "$tools" --version "$2" "$1"
 }
 
 cd "$tools/.."

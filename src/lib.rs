@@ -48,3 +48,8 @@ pub mod host {
     #[cfg(feature = "native")]
     pub use crate::{cli::main, native::start_lambda};
 }
+
+/// The parsers that we wrote, for the fuzz targets.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;

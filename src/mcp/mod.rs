@@ -4,12 +4,15 @@ mod arguments;
 mod caller;
 pub mod catalog;
 mod context;
+mod fixtures;
 mod pipeline;
 mod prompts;
 mod record;
 mod resources;
 mod schema;
 mod server;
+#[cfg(test)]
+mod tests;
 mod tool;
 pub mod traces;
 

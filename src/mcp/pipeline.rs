@@ -45,6 +45,9 @@ impl Server {
         mut caller: Caller,
         interrupt: impl Future<Output = Interrupt> + Send,
     ) -> Result<CallToolResult, ErrorData> {
+        if let Some(fixture) = super::fixtures::call(name) {
+            return Ok(fixture);
+        }
         let found = match self.catalog.find(name) {
             Some(entry) => Either::Left(entry),
             None => Either::Right(self.find_proxied(name, &caller).await.ok_or_else(|| self.unknown_tool(name))?),

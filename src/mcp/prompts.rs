@@ -88,6 +88,9 @@ impl Server {
     }
 
     pub fn get_prompt(&self, name: &str, given: &JsonObject) -> Result<GetPromptResult, ErrorData> {
+        if let Some(fixture) = super::fixtures::prompt(name, given) {
+            return Ok(GetPromptResult::new(fixture));
+        }
         let prompt = self.prompts().iter().find(|prompt| prompt.name == name);
         let prompt =
             prompt.ok_or_else(|| ErrorData::invalid_params(format!("Unknown prompt {:?}.", clip(name, 100)), None))?;

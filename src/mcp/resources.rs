@@ -49,7 +49,8 @@ impl Server {
                 Some(serde_json::json!({"uri": uri})),
             )
         };
-        let contents = ResourceContents::text(text.ok_or_else(missing)?, uri).with_mime_type(mime_type);
+        let contents = text.map(|text| ResourceContents::text(text, uri).with_mime_type(mime_type));
+        let contents = contents.or_else(|| super::fixtures::resource(uri)).ok_or_else(missing)?;
         Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(LIST_TTL_MS).with_cache_scope(CacheScope::Public))
     }
 }

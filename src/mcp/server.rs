@@ -133,6 +133,7 @@ impl Server {
 
     pub async fn list_tools(&self, caller: &Caller) -> ListToolsResult {
         let mut tools = self.catalog.listing().to_vec();
+        tools.extend(super::fixtures::tools());
         self.add_proxied_tools(&mut tools, caller).await;
         let (life, scope) =
             if self.proxied.is_empty() { (LIST_TTL_MS, CacheScope::Public) } else { (0, CacheScope::Private) };

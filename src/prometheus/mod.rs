@@ -7,5 +7,5 @@ pub mod quote;
 pub mod request;
 mod retry;
 pub mod source;
-mod split;
+pub(crate) mod split;
 pub mod time;

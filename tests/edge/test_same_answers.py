@@ -18,7 +18,7 @@ def message(method, params=None, **more):
 
 
 def modern(method, params=None, headers=None, meta=META):
-    named = {"Mcp-Name": name for name in [(params or {}).get("name", (params or {}).get("uri"))] if name}
+    named = {"Mcp-Name": (params or {}).get("name", (params or {}).get("uri"))}
     headers = {"MCP-Protocol-Version": MODERN, "Mcp-Method": method} | named | (headers or {})
     return message(method, (params or {}) | {"_meta": meta}), {name: value for name, value in headers.items() if value}
 
@@ -30,9 +30,23 @@ def legacy(method, params=None, version="2025-11-25"):
 def table(at):
     tool = lambda name, **arguments: {"name": name, "arguments": arguments}
     window, rate = {"start_time": at - 3600, "end_time": at}, "rate(http_requests_total[5m])"
-    hello = lambda version: {"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    hello = lambda version: {
+        "protocolVersion": version,
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    }
     in_both_eras = [
-        *[(method, None) for method in ["tools/list", "resources/list", "resources/templates/list", "prompts/list", "ping", "nonsense"]],
+        *[
+            (method, None)
+            for method in [
+                "tools/list",
+                "resources/list",
+                "resources/templates/list",
+                "prompts/list",
+                "ping",
+                "nonsense",
+            ]
+        ],
         ("tools/call", tool("query", query="queue_depth", timestamp=at)),
         ("tools/call", tool("query", query="sum(")),
         ("tools/call", tool("query", quer="up")),
@@ -42,7 +56,10 @@ def table(at):
         ("resources/read", {"uri": "prometheus://none"}),
         ("prompts/get", tool("triage_alert", alertname="A")),
         ("prompts/get", tool("nothing")),
-        ("completion/complete", {"ref": {"type": "ref/prompt", "name": "write_slo"}, "argument": {"name": "metric", "value": "que"}}),
+        (
+            "completion/complete",
+            {"ref": {"type": "ref/prompt", "name": "write_slo"}, "argument": {"name": "metric", "value": "que"}},
+        ),
         ("logging/setLevel", {"level": "info"}),
     ]
     call = tool("docs_search", query="histogram quantile")
@@ -53,7 +70,11 @@ def table(at):
         modern("server/discover"),
         modern("subscriptions/listen", {"notifications": {"toolsListChanged": True}}),
         modern("tools/call", call, {"Mcp-Name": f"=?base64?{base64.b64encode(b'docs_search').decode()}?="}),
-        *[modern("tools/call", call, {name: value}) for name in ["Mcp-Name", "Mcp-Method"] for value in ["other", None]],
+        *[
+            modern("tools/call", call, {name: value})
+            for name in ["Mcp-Name", "Mcp-Method"]
+            for value in ["other", None]
+        ],
         *[modern("tools/list", None, {"MCP-Protocol-Version": value}) for value in ["2025-11-25", None]],
         modern("tools/list", None, {"MCP-Protocol-Version": "2099-01-01"}, META | {VERSION: "2099-01-01"}),
         modern("tools/list", meta={VERSION: MODERN}),
@@ -62,7 +83,10 @@ def table(at):
         legacy("tools/list", None, "1999"),
         ({"jsonrpc": "2.0", "method": "notifications/initialized"}, {}),
         ([message("ping"), message("ping", id="b")], {}),
-        *[(body, {}) for body in ["{broken", "", "7", "[]", {"id": 1, "method": "ping"}, message("ping", id=None), "[" * 500]],
+        *[
+            (body, {})
+            for body in ["{broken", "", "7", "[]", {"id": 1, "method": "ping"}, message("ping", id=None), "[" * 500]
+        ],
         (message("ping"), {"Content-Type": "text/plain"}),
         (message("ping"), {"Origin": "https://other.example"}),
     ]
@@ -79,7 +103,10 @@ def gist(reply):
 def hosts(tmp_path_factory, prometheus):
     flags = [f"--prometheus.url={prometheus}", "--mcp.read-only"]
     with ExitStack() as stack:
-        yield [stack.enter_context(host(tmp_path_factory.mktemp("host"), *flags)) for host in (container, aws_lambda.function, edge.worker)]
+        yield [
+            stack.enter_context(host(tmp_path_factory.mktemp("host"), *flags))
+            for host in (container, aws_lambda.function, edge.worker)
+        ]
 
 
 @pytest.mark.parametrize("row", range(len(table(0))))

@@ -22,7 +22,12 @@ def worker(start):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_every_read_tool_through_the_official_client_as_deployed(worker, prometheus, mode):
     server = worker(prometheus, "--auth.token=ann=the-token", env=DEPLOYMENT["vars"])
-    values = {"query": "rate(http_requests_total[5m])", "matches": "wide_bytes", "label": "pod", "file": "guide/promql.md"}
+    values = {
+        "query": "rate(http_requests_total[5m])",
+        "matches": "wide_bytes",
+        "label": "pod",
+        "file": "guide/promql.md",
+    }
     values |= {"metric": "queue_depth", "expr": "up == 0", "alertname": "TargetDown"}
     assert server.rpc("tools/list").status == 401
     with official(server, mode, {"Authorization": "Bearer the-token"}) as client:
@@ -36,18 +41,30 @@ def test_every_read_tool_through_the_official_client_as_deployed(worker, prometh
 
 @pytest.mark.parametrize("check", rate_suite.ALL)
 def test_durable_objects_pass_the_store_suite(worker, upstream, check):
-    usual = ["--rate-limit.store=durable-object://BUCKETS", "--rate-limit.store-timeout=20s", "--rate-limit.fail-closed"]
+    usual = [
+        "--rate-limit.store=durable-object://BUCKETS",
+        "--rate-limit.store-timeout=20s",
+        "--rate-limit.fail-closed",
+    ]
     check(partial(worker, upstream.url, *usual), upstream)
 
 
 def test_racing_calls_get_the_limit_and_each_its_own_credential_and_a_turn(worker, upstream):
     upstream.answer = lambda seen: vector(({"who": seen.headers["Authorization"]}, 1))
-    flags = ["--rate-limit.store=durable-object://BUCKETS", "--rate-limit.store-timeout=20s", "--rate-limit.per-minute=1"]
+    flags = [
+        "--rate-limit.store=durable-object://BUCKETS",
+        "--rate-limit.store-timeout=20s",
+        "--rate-limit.per-minute=1",
+    ]
     server = worker(upstream.url, *flags, "--prometheus.max-concurrent-queries=1")
     callers = [f"Bearer {n % 8}" for n in range(32)]
     with ThreadPoolExecutor(16) as pool:
         results = list(pool.map(lambda who: (who, server.result("query", {"Authorization": who}, query="up")), callers))
-    admitted = [(who, result["structuredContent"]["series"][0]["labels"]["who"]) for who, result in results if not result.get("isError")]
+    admitted = [
+        (who, result["structuredContent"]["series"][0]["labels"]["who"])
+        for who, result in results
+        if not result.get("isError")
+    ]
     assert sorted(admitted) == [(who, who) for who in callers[:8]]
 
 
@@ -55,13 +72,21 @@ def test_oidc_and_headers_for_an_access_proxy(worker, upstream, enter):
     made = enter(issuer())
     made.published = {"RS256", "ES256"}
     server = worker(upstream.url, *made.flags, "--prometheus.header=CF-Access-Client-Id: ours")
-    assert [server.rpc("tools/list", headers=made.header(**change)).status for change in [{}, {"alg": "ES256"}, {"aud": "x"}]] == [200, 200, 401]
+    assert [
+        server.rpc("tools/list", headers=made.header(**change)).status
+        for change in [{}, {"alg": "ES256"}, {"aud": "x"}]
+    ] == [200, 200, 401]
     server.call("query", made.header(), query="up")
-    assert (upstream.seen[0].headers["Authorization"], upstream.seen[0].headers["CF-Access-Client-Id"]) == (None, "ours")
+    assert (upstream.seen[0].headers["Authorization"], upstream.seen[0].headers["CF-Access-Client-Id"]) == (
+        None,
+        "ours",
+    )
 
 
 def test_an_entry_is_in_the_queue_before_the_reply_or_else_in_the_log(worker, upstream, enter):
-    queue = enter(mock((200, {"metadata": {"metrics": {"backlogCount": 0, "backlogBytes": 0, "oldestMessageTimestamp": 0}}})))
+    queue = enter(
+        mock((200, {"metadata": {"metrics": {"backlogCount": 0, "backlogBytes": 0, "oldestMessageTimestamp": 0}}}))
+    )
     server = worker(upstream.url, "--audit.sink=queue://AUDIT", queue=queue.url[7:])
     server.call("query", query="up")
     assert json.loads(queue.seen[0].body)["outcome"] == "ok" and '"outcome"' not in server.logs()
@@ -72,7 +97,9 @@ def test_an_entry_is_in_the_queue_before_the_reply_or_else_in_the_log(worker, up
 
 def test_a_deadline_ends_the_request_and_no_redirect_is_followed(worker, upstream):
     server, upstream.answer = worker(upstream.url, "--prometheus.timeout=1s"), lambda seen: seen.hang()
-    assert server.fail("query", query="up")["code"] == "TIMEOUT" and wait_for("the close", lambda: upstream.seen[0].closed, 10)
+    assert server.fail("query", query="up")["code"] == "TIMEOUT" and wait_for(
+        "the close", lambda: upstream.seen[0].closed, 10
+    )
     upstream.answer = (302, "", {"Location": "http://127.0.0.1:1/login"})
     assert "redirect" in server.fail("query", query="up")["message"]
 
@@ -87,7 +114,15 @@ def test_the_largest_reply_is_summarised_and_a_larger_one_refused(worker, upstre
 
 @pytest.mark.parametrize(
     "flag",
-    ["http.config=x", "audit.sink=file", "rate-limit.store=redis://h", "rate-limit.store=durable-object://NONE", "prometheus.backend=amp", "prometheus.max-response-bytes=1GiB", "prometheus.authorization=ssm://x"],
+    [
+        "http.config=x",
+        "audit.sink=file",
+        "rate-limit.store=redis://h",
+        "rate-limit.store=durable-object://NONE",
+        "prometheus.backend=amp",
+        "prometheus.max-response-bytes=1GiB",
+        "prometheus.authorization=ssm://x",
+    ],
 )
 def test_a_setting_that_cannot_work_is_refused_by_name(worker, upstream, flag):
     reply = worker(upstream.url, f"--{flag}").rpc("tools/list")

@@ -45,8 +45,16 @@ class Instance:
         return json.loads(reply.body)
 
 
-def event(kind, stage, seen, encode, authorizer):
-    headers = {name.lower(): value for name, value in seen.headers.items()} | {"host": "abc.execute-api.example"}
+def variables(api_url):
+    about = {"NAME": "prometheus-mcp", "MEMORY_SIZE": "128", "VERSION": "$LATEST"}
+    return {f"AWS_LAMBDA_FUNCTION_{name}": value for name, value in about.items()} | {
+        "AWS_LAMBDA_RUNTIME_API": api_url[7:]
+    }
+
+
+def event(kind, stage, seen, encode, authorizer, keep_host):
+    headers = {name.lower(): value for name, value in seen.headers.items()}
+    headers |= {} if keep_host else {"host": "abc.execute-api.example"}
     body = (base64.b64encode(seen.body) if encode else seen.body).decode()
     context = {"accountId": "1", "apiId": "abc", "requestId": "r", "stage": stage, "authorizer": authorizer}
     common = {"headers": headers, "body": body, "isBase64Encoded": encode}
@@ -84,6 +92,7 @@ def function(
     instances=1,
     timeout=29,
     authorizer=None,
+    keep_host=False,
     binary=FUNCTION,
 ):
     """Requests go to the instances in turn."""
@@ -93,19 +102,14 @@ def function(
         for instance in itertools.starmap(Instance, [(timeout,)] * instances):
             api = stack.enter_context(mock(instance.runtime_api))
             stack.callback(instance.events.put, None)
-            platform = {
-                "AWS_LAMBDA_RUNTIME_API": api.url.removeprefix("http://"),
-                "AWS_LAMBDA_FUNCTION_NAME": "prometheus-mcp",
-                "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": 128,
-                "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
-            }
-            variables = environment(folder, **platform | as_variables(*flags) | (env or {}))
-            instance.process = stack.enter_context(running([binary], log, env=variables, cwd=binary.parent))
+            platform = variables(api.url)
+            given = environment(folder, **platform | as_variables(*flags) | (env or {}))
+            instance.process = stack.enter_context(running([binary], log, env=given, cwd=binary.parent))
             idle.put(instance)
 
         def gateway(seen):
             instance = idle.get()
-            reply = instance.invoke(event(kind, stage, seen, encode, authorizer))
+            reply = instance.invoke(event(kind, stage, seen, encode, authorizer, keep_host))
             idle.put(instance)
             headers = reply.get("headers", {}) | {
                 k: ", ".join(v) for k, v in reply.get("multiValueHeaders", {}).items()

@@ -28,4 +28,8 @@ def changing_the_header_buys_little_and_refusals_cost_others_nothing(limited, _)
     assert sum(admitted(server, 1, f"caller-{n}") for n in range(6)) == 2
 
 
-ALL = [a_refusal_has_its_fixed_shape_and_does_not_run_the_tool, each_tool_and_caller_has_a_bucket, changing_the_header_buys_little_and_refusals_cost_others_nothing]
+ALL = [
+    a_refusal_has_its_fixed_shape_and_does_not_run_the_tool,
+    each_tool_and_caller_has_a_bucket,
+    changing_the_header_buys_little_and_refusals_cost_others_nothing,
+]

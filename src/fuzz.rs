@@ -1,0 +1,40 @@
+//! What must hold of our own parsers for any input.
+
+use crate::{
+    analysis::{explain, lint, promql},
+    config::yaml,
+    prometheus::{
+        split::{List, Splitter},
+        time::{Span, Time, When},
+    },
+    recovery::{Observed, Rules, classify},
+};
+
+/// However a reply is cut into chunks, the same series are lifted from it.
+pub fn reply(bytes: &[u8]) {
+    let split = |size: usize| {
+        let (mut splitter, mut lifted) = (Splitter::new(List::Result), Vec::new());
+        bytes.chunks(size).for_each(|chunk| _ = splitter.feed(chunk, |one| Ok::<_, ()>(lifted.push(one.to_vec()))));
+        (lifted, splitter.into_envelope())
+    };
+    assert_eq!(split(1), split(bytes.len().max(1)));
+}
+
+pub fn text(text: &str) {
+    if let Ok(span) = text.parse::<Span>() {
+        assert_eq!(span.to_string().parse(), Ok(span));
+    }
+    _ = text.parse::<When>().map(|when| when.resolve(Time(0)).to_string());
+    _ = yaml::expand(text, |_| Some("${"));
+    classify(&Observed { raw_error: Some(text.into()), ..Observed::default() }, &Rules::default());
+}
+
+pub fn query(text: &str) {
+    if let Ok(parsed) = promql::parse(text) {
+        _ = (
+            promql::reads(&parsed, Time(0), Time(0)),
+            lint::check(&parsed, &Default::default()),
+            explain::steps(&parsed),
+        );
+    }
+}

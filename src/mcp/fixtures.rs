@@ -1,0 +1,69 @@
+//! The tools, resources and prompts that the MCP conformance suite asks for by name. Only its build has them.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// A PNG of one pixel, and the start of a WAV file.
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+const WAV: &str = "UklGRiQAAABXQVZF";
+
+fn mounted<T: DeserializeOwned>(make: impl FnOnce() -> Option<Value>) -> Option<T> {
+    serde_json::from_value(cfg!(feature = "conformance").then(make)??).ok()
+}
+
+fn text(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn image() -> Value {
+    json!({"type": "image", "data": PNG, "mimeType": "image/png"})
+}
+
+fn embedded(uri: &Value) -> Value {
+    json!({"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": "Embedded."}})
+}
+
+fn contents() -> [(&'static str, Value); 6] {
+    [
+        ("test_simple_text", json!([text("Text.")])),
+        ("test_image_content", json!([image()])),
+        ("test_audio_content", json!([{"type": "audio", "data": WAV, "mimeType": "audio/wav"}])),
+        ("test_embedded_resource", json!([embedded(&"test://embedded".into())])),
+        ("test_multiple_content_types", json!([text("Text."), image(), embedded(&"test://mixed".into())])),
+        ("test_error_handling", json!([text("It failed.")])),
+    ]
+}
+
+pub fn tools() -> Vec<rmcp::model::Tool> {
+    let tool = |(name, _)| json!({"name": name, "description": "A fixture", "inputSchema": {"type": "object", "properties": {}}});
+    mounted(|| Some(contents().map(tool).into())).unwrap_or_default()
+}
+
+pub fn call(name: &str) -> Option<rmcp::model::CallToolResult> {
+    mounted(|| {
+        let (_, content) = contents().into_iter().find(|(known, _)| *known == name)?;
+        Some(json!({"resultType": "complete", "content": content, "isError": name == "test_error_handling"}))
+    })
+}
+
+pub fn resource(uri: &str) -> Option<rmcp::model::ResourceContents> {
+    mounted(|| match uri.strip_prefix("test://")? {
+        "static-binary" => Some(json!({"uri": uri, "mimeType": "image/png", "blob": PNG})),
+        name if name == "static-text" || name.starts_with("template/") => {
+            Some(json!({"uri": uri, "mimeType": "text/plain", "text": name}))
+        }
+        _ => None,
+    })
+}
+
+pub fn prompt(name: &str, arguments: &rmcp::model::JsonObject) -> Option<Vec<rmcp::model::PromptMessage>> {
+    mounted(|| {
+        let content = match name {
+            "test_simple_prompt" | "test_prompt_with_arguments" => text(&json!(arguments).to_string()),
+            "test_prompt_with_embedded_resource" => embedded(arguments.get("resourceUri")?),
+            "test_prompt_with_image" => image(),
+            _ => return None,
+        };
+        Some(json!([{"role": "user", "content": content}]))
+    })
+}
