@@ -28,9 +28,19 @@ impl Index {
     pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit<'_>>, Error> {
         let question = words::read_question(text);
         let scores = self.score_sections(&question)?;
+        let best = scores.iter().copied().fold(0.0, f32::max);
+        let typed = format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "));
         let mut by_page: Vec<Vec<(f32, usize)>> = vec![Vec::new(); self.pages().len()];
         for (id, &score) in scores.iter().enumerate().filter(|(_, score)| **score > 0.0) {
-            by_page.get_mut(self.page_of(id)).ok_or(Error::Damaged)?.push((score, id));
+            // Stemming makes `histogram_quantile` and `histogram_quantiles` one word, so a function named exactly is lifted.
+            let function = (score > best / 2.0)
+                .then(|| self.section(id))
+                .and_then(|section| section.heading().strip_suffix("()").map(|name| name.replace('_', " ")));
+            let is_named = function.is_some_and(|name| typed.contains(&format!(" {name} ")));
+            by_page
+                .get_mut(self.page_of(id))
+                .ok_or(Error::Damaged)?
+                .push((score * if is_named { 1.15 } else { 1.0 }, id));
         }
         let mut ranked = Vec::new();
         for (page, mut found) in self.pages().iter().zip(by_page) {

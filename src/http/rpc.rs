@@ -25,6 +25,7 @@ pub struct Rpc(pub std::sync::Arc<Server>);
 
 #[derive(Deserialize)]
 struct Message {
+    #[serde(default)]
     jsonrpc: String,
     #[serde(default, deserialize_with = "present")]
     id: Option<Value>,
@@ -59,10 +60,20 @@ impl Endpoints for Rpc {
             Ok(Message { jsonrpc, id, method, .. }) if jsonrpc == "2.0" && id.is_some() != method.is_some() => {
                 return reply::empty(StatusCode::ACCEPTED);
             }
-            _ => return refuse(&Value::Null, ErrorData::invalid_request("Not a JSON-RPC message of MCP", None)),
+            other => {
+                let id = other.ok().and_then(|message| message.id).filter(|id| id.is_string() || id.is_i64());
+                return refuse(
+                    &id.unwrap_or_default(),
+                    ErrorData::invalid_request("Not a JSON-RPC message of MCP", None),
+                );
+            }
         };
         let is_modern = match era(&parts.headers, &method, &params) {
             Ok(is_modern) => is_modern,
+            // The older revisions have no such error.
+            Err(error) if error.code.0 == -32022 && params.get("_meta").is_none() => {
+                return reply::text(StatusCode::BAD_REQUEST, error.message);
+            }
             Err(error) => return refuse(&id, error),
         };
         params
@@ -75,7 +86,7 @@ impl Endpoints for Rpc {
                     result["resultType"] = "complete".into();
                     result["_meta"][format!("{META}serverInfo")] = json!(Server::implementation());
                 } else if let Some(fields) = result.as_object_mut() {
-                    fields.shift_remove("resultType");
+                    fields.retain(|name, _| !matches!(name.as_str(), "resultType" | "ttlMs" | "cacheScope"));
                 }
                 let mut answer = json!({"jsonrpc": "2.0", "id": id});
                 answer["result"] = result;

@@ -51,6 +51,20 @@ fn caller(context: &mut RequestContext<RoleServer>) -> Caller {
     caller
 }
 
+/// In 2026-07-28 every result should say who gave it. The SDK leaves that to us.
+macro_rules! signed {
+    ($context:ident, $result:expr) => {{
+        let mut result = $result;
+        if $context.meta.protocol_version().is_some_and(|version| version == ProtocolVersion::V_2026_07_28) {
+            result
+                .meta
+                .get_or_insert_default()
+                .insert("io.modelcontextprotocol/serverInfo".into(), serde_json::json!(Server::implementation()));
+        }
+        Ok(result.into())
+    }};
+}
+
 type Answer<T> = Result<T, ErrorData>;
 type Page = Option<PaginatedRequestParams>;
 
@@ -60,7 +74,7 @@ impl ServerHandler for Handler {
     }
 
     async fn list_tools(&self, _: Page, mut context: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
-        Ok(self.server.list_tools(&caller(&mut context)).await)
+        signed!(context, self.server.list_tools(&caller(&mut context)).await)
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
@@ -106,19 +120,19 @@ impl ServerHandler for Handler {
         if self.server.config.tools.client_logging {
             self.log_to_client(&context, &call.name, result.is_error == Some(true)).await;
         }
-        Ok(result.into())
+        signed!(context, result)
     }
 
-    async fn list_prompts(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListPromptsResult> {
-        self.server.list_prompts()
+    async fn list_prompts(&self, _: Page, context: RequestContext<RoleServer>) -> Answer<ListPromptsResult> {
+        signed!(context, self.server.list_prompts()?)
     }
 
     async fn get_prompt(
         &self,
         get: GetPromptRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Answer<GetPromptResponse> {
-        self.server.get_prompt(&get.name, &get.arguments.unwrap_or_default()).map(Into::into)
+        signed!(context, self.server.get_prompt(&get.name, &get.arguments.unwrap_or_default())?)
     }
 
     async fn complete(
@@ -126,27 +140,27 @@ impl ServerHandler for Handler {
         asked: CompleteRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Answer<CompleteResult> {
-        self.server.complete(asked, &caller(&mut context)).await
+        signed!(context, self.server.complete(asked, &caller(&mut context)).await?)
     }
 
-    async fn list_resources(&self, _: Page, _: RequestContext<RoleServer>) -> Answer<ListResourcesResult> {
-        Ok(self.server.list_resources())
+    async fn list_resources(&self, _: Page, context: RequestContext<RoleServer>) -> Answer<ListResourcesResult> {
+        signed!(context, self.server.list_resources())
     }
 
     async fn list_resource_templates(
         &self,
         _: Page,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Answer<ListResourceTemplatesResult> {
-        Ok(self.server.list_resource_templates())
+        signed!(context, self.server.list_resource_templates())
     }
 
     async fn read_resource(
         &self,
         read: ReadResourceRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Answer<ReadResourceResponse> {
-        self.server.read_resource(&read.uri).map(Into::into)
+        signed!(context, self.server.read_resource(&read.uri)?)
     }
 
     #[expect(deprecated, reason = "clients of older revisions still ask for logs")]

@@ -113,4 +113,4 @@ def hosts(tmp_path_factory, prometheus):
 def test_same_answer(hosts, shop, row):
     request = table(shop.made - 600)[row]
     first, *others = [gist(host.post(*request)) for host in hosts]
-    assert others == [first, first], request
+    assert others == [first, first], f"{request}\n{first!s:.400}\n{others[1]!s:.400}"

@@ -7,6 +7,7 @@ use prometheus_mcp::host::{Bucket, RateStore};
 use worker::{
     Date, DurableObject, Env, Method, ObjectNamespace, Request, RequestInit, Response, Result, State, durable_object,
     send::{SendFuture, SendWrapper},
+    wasm_bindgen,
 };
 
 const HASH_KEY: &str = "hash-key";
@@ -19,7 +20,10 @@ impl Store {
     async fn ask(&self, object: &str, path: &str, body: String) -> Result<String, String> {
         let exchange = async {
             let mut init = RequestInit::new();
-            let request = Request::new_with_init(&format!("https://buckets/{path}"), init.with_method(Method::Post).with_body(Some(body.into())))?;
+            let request = Request::new_with_init(
+                &format!("https://buckets/{path}"),
+                init.with_method(Method::Post).with_body(Some(body.into())),
+            )?;
             let mut reply = self.0.get_by_name(object)?.fetch_with_request(request).await?;
             if reply.status_code() == 200 { reply.text().await } else { Err(reply.text().await?.into()) }
         };
@@ -31,7 +35,9 @@ impl Store {
 impl RateStore for Store {
     /// The last bucket names the object: a verified caller's own, or the tool's cap that unverified callers share.
     async fn take(&self, buckets: &[Bucket], _: u64) -> Result<Option<Duration>, String> {
-        let wait = self.ask(buckets.last().map_or("", |bucket| &bucket.key), "take", serde_json::json!(buckets).to_string()).await?;
+        let wait = self
+            .ask(buckets.last().map_or("", |bucket| &bucket.key), "take", serde_json::json!(buckets).to_string())
+            .await?;
         Ok(wait.parse().ok().map(Duration::from_micros))
     }
 

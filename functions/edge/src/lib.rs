@@ -30,7 +30,10 @@ fn variables(env: &Env) -> BTreeMap<String, String> {
     let read = |entry| {
         let pair = js_sys::Array::from(&entry);
         let value = pair.get(1);
-        let text = value.as_string().or(value.as_f64().map(|number| number.to_string())).or(value.as_bool().map(|on| on.to_string()));
+        let text = value
+            .as_string()
+            .or(value.as_f64().map(|number| number.to_string()))
+            .or(value.as_bool().map(|on| on.to_string()));
         pair.get(0).as_string().zip(text)
     };
     js_sys::Object::entries(worker::wasm_bindgen::JsCast::unchecked_ref(env)).into_iter().filter_map(read).collect()

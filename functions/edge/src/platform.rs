@@ -38,11 +38,14 @@ async fn fetch(request: http::Request<Bytes>) -> worker::Result<http::Response<B
     let (head, body) = request.into_parts();
     let mut init = RequestInit::new();
     // The platform would follow a redirect to another origin with every header.
-    init.with_method(head.method.to_string().into()).with_headers(head.headers.into()).with_redirect(RequestRedirect::Manual);
+    init.with_method(head.method.to_string().into())
+        .with_headers(head.headers.into())
+        .with_redirect(RequestRedirect::Manual);
     init.with_body((!body.is_empty()).then(|| worker::js_sys::Uint8Array::from(&body[..]).into()));
     let controller = AbortController::default();
     let (signal, guard) = (controller.signal(), AbortOnDrop(Some(controller)));
-    let mut reply = Fetch::Request(Request::new_with_init(&head.uri.to_string(), &init)?).send_with_signal(&signal).await?;
+    let mut reply =
+        Fetch::Request(Request::new_with_init(&head.uri.to_string(), &init)?).send_with_signal(&signal).await?;
     let next = |(mut chunks, guard): (Option<worker::ByteStream>, _)| {
         SendFuture::new(async move {
             let chunk = chunks.as_mut()?.next().await?;
@@ -100,7 +103,10 @@ impl Audit for Trail {
     async fn store(&self, entry: Entry) -> Result<(), ()> {
         let mut unsent = Unsent(Some(entry.clone()));
         if let Some(queue) = &*self.0 {
-            SendFuture::new(async { queue.send(entry).await.map_err(|problem| tracing::error!("cannot queue an audit entry: {problem}")) }).await?;
+            SendFuture::new(async {
+                queue.send(entry).await.map_err(|problem| tracing::error!("cannot queue an audit entry: {problem}"))
+            })
+            .await?;
             unsent.0 = None;
         }
         Ok(())
