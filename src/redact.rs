@@ -58,12 +58,29 @@ fn forms(secret: &str) -> impl Iterator<Item = String> {
 }
 
 /// A URL's user and password. Group 1 of each pattern is kept.
-const USERINFO: &str = r#"(://)[^/\s"'?#]+@"#;
+const USERINFO: &str = r#"(://)(?:[^/\s"'?#]+|[^/\s"':@\[]+:[0-9]*[^\s"'@/0-9][^\s"'@]*)@"#;
+
+/// Names that say that what follows is a secret.
+macro_rules! labelled {
+    ($before:literal, $secret:literal) => {
+        concat!(
+            r"((?i-u:password|passwd|passphrase|pwd|secret|token|signature|credentials?|(?:api|access|private|secret|account)[_-]?key)",
+            $before,
+            ")",
+            $secret
+        )
+    };
+}
 
 /// Secrets that their shape or their label gives away. A long name alone is not one: metrics have those.
-const SHAPES: [&str; 5] = [
+const SHAPES: [&str; 9] = [
+    r#"((?i-u:authorization|cookie)(?:\\?["'])? ?[:=] ?(?:\\?["'])?)[^\r\n"\\]{4,}"#,
+    labelled!(r#"(?:\\?["'])? ?[:=] ?\\?""#, r#"[^\r\n"]*[^\r\n"\\]"#),
+    labelled!(r#"'? ?[:=] ?'"#, r"[^\r\n']+"),
+    // Not a recording rule's name, which has no such run after a colon.
+    labelled!(":", r"[a-z_]*[A-Z][A-Za-z0-9+/=_-]{7,}"),
     r"(?i-u)(\b(?:bearer|basic) +)[a-z0-9._~+/-]*(?:[0-9=][a-z0-9._~+/=-]{6,}|[a-z0-9._~+/-]{6,}[0-9=][a-z0-9._~+/=-]*|[a-z]{20,})",
-    r#"((?i-u:password|passwd|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|signature|credentials?|cookie|authorization)(?:\\?["'])?(?: ?= ?|: ?\\?["']|: )(?:\\?["'])?)(?:(?i-u:bearer|basic|token) )?[^ \t\r\n"'&,;\\]{4,}"#,
+    labelled!("(?: ?= ?|: )", r#"(?:(?i-u:bearer|basic|token) )?[^ \t\r\n"'&,;\\]{4,}"#),
     r"(?-u)(\b)eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*",
     r"(?-u)(\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|gl(?:sa|c)_[\w=+/-]{20,}|xox[abeprs]-[\w-]{10,}|sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{10,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|npm_[A-Za-z0-9]{30,})",
     r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
@@ -90,9 +107,20 @@ pub fn mask_known(text: &str) -> String {
 
 /// Masks every secret that we know or can recognise, in text that someone else wrote.
 pub fn mask(text: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| SHAPES.map(compile));
-    let text =
-        PATTERNS.iter().fold(mask_known(text), |text, pattern| pattern.replace_all(&text, "${1}***").into_owned());
+    static PATTERNS: LazyLock<[Regex; SHAPES.len()]> = LazyLock::new(|| SHAPES.map(compile));
+    let text = PATTERNS.iter().fold(mask_known(text), |text, pattern| {
+        // A parser's "unexpected token" is the very thing that its reader needs.
+        let is_syntax =
+            |found: &regex::Captures| text[..found.get(0).map_or(0, |all| all.start())].ends_with("nexpected ");
+        pattern
+            .replace_all(
+                &text,
+                |found: &regex::Captures| {
+                    if is_syntax(found) { found[0].into() } else { format!("{}{MASK}", &found[1]) }
+                },
+            )
+            .into_owned()
+    });
     CONFIGURED
         .read()
         .unwrap_or_else(PoisonError::into_inner)
@@ -156,6 +184,32 @@ pub fn map_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_labelled_secret_goes_whole_and_ordinary_text_stays() {
+        let forms = [
+            "secret_key=Zq8x",
+            "SECRET_KEY: Zq8x",
+            "client_secret:Zq8xZq8x",
+            "AccountKey=Zq8x",
+            "password: \"a long Zq8x\"",
+            "{\"password\":\"a;Zq8x b\"}",
+            "{'token': 'a Zq8x'}",
+            "postgres://app:pa/Zq8x@db/x",
+            "Authorization: ApiKey Zq8x",
+            "Cookie: a=b; id=Zq8x",
+            r#"{\"token\":\"Zq8x\"}"#,
+        ];
+        forms.iter().for_each(|text| assert!(!mask(text).contains("Zq8x"), "{text}"));
+        for text in [
+            "unexpected token: \"foo_bar\"",
+            "job:token:rate5m_of_a_day",
+            "http://host:9090/a?q=up@1",
+            "http://[::1]:9090/a@b",
+        ] {
+            assert_eq!(mask(text), text);
+        }
+    }
 
     #[test]
     fn masks_secrets_by_shape_and_label() {

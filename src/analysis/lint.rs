@@ -183,10 +183,19 @@ impl Lint<'_> {
                     let message = format!(
                         "{function} of a sum misreads every reset, and every series that comes or goes. Take it first, then sum."
                     );
-                    let inner =
-                        promql::parse(&format!("{function}({})", promql::windowed(selector, subquery.range.into())));
-                    let better =
-                        inner.ok().map(|inner| AggregateExpr { expr: Box::new(inner), ..sum.clone() }.to_string());
+                    let is_moved_twice = (subquery.offset.is_some() || subquery.at.is_some())
+                        && (selector.offset.is_some() || selector.at.is_some());
+                    let (offset, at) = (
+                        subquery.offset.clone().or(selector.offset.clone()),
+                        subquery.at.clone().or(selector.at.clone()),
+                    );
+                    let moved =
+                        promql::windowed(&VectorSelector { offset, at, ..selector.clone() }, subquery.range.into());
+                    let inner = promql::parse(&format!("{function}({moved})"));
+                    let better = inner
+                        .ok()
+                        .filter(|_| !is_moved_twice)
+                        .map(|inner| AggregateExpr { expr: Box::new(inner), ..sum.clone() }.to_string());
                     self.report(
                         if self.is_counter(selector) { Severity::Error } else { Severity::Warning },
                         "rate_of_sum",
@@ -215,8 +224,23 @@ impl Lint<'_> {
     }
 
     fn without_le(&mut self, share: &Expr, buckets: &Expr) {
-        let Expr::Aggregate(sum) = buckets else { return };
         let reads = promql::reads(buckets, Default::default(), Default::default());
+        if let [only] = &reads[..]
+            && let Some(name) = promql::name(only.selector).filter(|_| self.is_counter(only.selector))
+            && let Some(base) = name.strip_suffix("_count").or(name.strip_suffix("_sum"))
+        {
+            let better = format!(
+                "histogram_quantile({share}, {})",
+                buckets.to_string().replace(name, &format!("{base}_bucket"))
+            );
+            return self.report(
+                Severity::Error,
+                "quantile_without_le",
+                format!("{name:?} has no buckets; the _bucket series have."),
+                Some(better),
+            );
+        }
+        let Expr::Aggregate(sum) = buckets else { return };
         // A native histogram has no such label.
         let is_classic =
             reads.iter().all(|read| promql::name(read.selector).is_some_and(|name| name.ends_with("_bucket")));
@@ -228,11 +252,16 @@ impl Lint<'_> {
             LabelModifier::Exclude(without) if without.labels.iter().any(is_bound) => {
                 without.labels.retain(|label| !is_bound(label))
             }
-            _ => return,
+            // An aggregation inside this one may have dropped it already.
+            _ => return self.without_le(share, promql::unwrapped(&sum.expr)),
         }
         let better = format!("histogram_quantile({share}, {})", AggregateExpr { modifier: Some(kept), ..sum.clone() });
         let message = "The aggregation drops the label le, without which histogram_quantile gives nothing.".into();
-        self.report(Severity::Error, "quantile_without_le", message, Some(better));
+        // The correction stands for the whole call, so it would lose an outer aggregation.
+        let call = self.path.iter().fold(self.query, |node, child| promql::children(node)[*child]);
+        let is_outermost =
+            promql::children(call).last().is_some_and(|last| std::ptr::eq(promql::unwrapped(last), buckets));
+        self.report(Severity::Error, "quantile_without_le", message, is_outermost.then_some(better));
     }
 }
 

@@ -37,14 +37,24 @@ fn prepare(query: &str) -> Result<String, String> {
             is_regex = true;
             continue;
         }
+        // The parser would read escapes in a raw string.
+        if c == '`' && chars.clone().any(|later| later == '`') {
+            let raw: String = std::mem::take(&mut is_regex)
+                .then_some(REGEX)
+                .into_iter()
+                .chain(chars.by_ref().take_while(|inner| *inner != '`'))
+                .collect();
+            text += &crate::prometheus::quote::string(&raw);
+            continue;
+        }
         text.push(c);
         match c {
-            '"' | '\'' | '`' => {
+            '"' | '\'' => {
                 text.extend(std::mem::take(&mut is_regex).then_some(REGEX));
                 while let Some(inner) = chars.next() {
                     text.push(inner);
                     match inner {
-                        '\\' if c != '`' => text.extend(chars.next()),
+                        '\\' => text.extend(chars.next()),
                         _ if inner == c => break,
                         _ => {}
                     }
@@ -198,6 +208,11 @@ mod tests {
         for query in [r#"a{b=~"(?P<x>\\d{999}){999}"}"#, r#"a{b!~"=~\"x"}"#, r#"a{b!="é"}"#, r#"{"a.b"="c"}"#] {
             assert_eq!(parse(query).unwrap().to_string(), query);
         }
+    }
+
+    #[test]
+    fn a_raw_string_has_no_escapes() {
+        assert_eq!(parse(r#"a{b=~`\w"`}"#).unwrap().to_string(), r#"a{b=~"\\w\""}"#);
     }
 
     #[test]

@@ -98,7 +98,7 @@ impl Endpoints for Rpc {
                 }
                 let status = match error.code {
                     ErrorCode::METHOD_NOT_FOUND if is_modern => StatusCode::NOT_FOUND,
-                    ErrorCode::INVALID_PARAMS if is_modern => StatusCode::BAD_REQUEST,
+
                     _ => StatusCode::OK,
                 };
                 reply::rpc_error(status, &id, error)

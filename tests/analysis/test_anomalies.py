@@ -24,12 +24,12 @@ def seconds(text):
 def seeded(start, enter, tmp_path, version):
     """Serves `m`, given functions from minutes ago to a value."""
 
-    def seed(minutes, **pods):
+    def seed(minutes, name="m", **pods):
         samples = ((pod, ago, value(ago)) for pod, value in pods.items() for ago in range(minutes, -1, -1))
-        lines = (f'm{{pod="{pod}",node="{pod[0]}"}} {value} {END - 60 * ago}\n' for pod, ago, value in samples)
+        lines = (f'{name}{{pod="{pod}",node="{pod[0]}"}} {value} {END - 60 * ago}\n' for pod, ago, value in samples)
         server = start(enter(stack.prometheus(tmp_path, {}, chain(lines), version=version)))
-        return lambda span, **more: server.call(
-            "find_anomalies", query="m", start_time=END - 60 * span, end_time=END, **more
+        return lambda span, query="m", **more: server.call(
+            "find_anomalies", query=query, start_time=END - 60 * span, end_time=END, **more
         )
 
     return seed
@@ -86,3 +86,45 @@ def test_a_baseline_hides_the_daily_job_and_shows_an_older_change(seeded):
 
 def test_thousands_of_series_stay_within_the_budget(server):
     assert server.call("find_anomalies", query='wide_bytes{node=~"n.?.?"}', start_time="5m")["series"] == 10000
+
+
+def counted(rate, seed):
+    chance, total = random.Random(seed), [0]
+    return lambda ago: total.append(total[-1] + sum(chance.random() < rate(ago) / 50 for _ in range(50))) or total[-1]
+
+
+@pytest.mark.parametrize("query", ["m", "rate(m[5m])"])
+def test_sparse_errors_are_quiet_until_one_pod_bursts(seeded, query):
+    pods = {f"a{n}": counted(lambda _: 0.05, n) for n in range(19)}
+    find, query = (
+        seeded(190, "m_total", **pods, b=counted(lambda ago: 2 if ago < 30 else 0.05, 99)),
+        query.replace("m", "m_total", 1),
+    )
+    assert [one["labels"]["pod"] for one in find(180, query=query)["anomalies"]] == ["b"]
+    assert sum(find(180, query=query.replace("_total", f'_total{{pod="{pod}"}}'))["total"] > 0 for pod in pods) <= 1
+
+
+def test_half_of_the_targets_going_down_is_a_finding_for_each(seeded):
+    find = seeded(
+        180, **{f"{node}{n}": lambda ago, node=node: int(node == "a" or ago > 30) for node in "abc" for n in range(4)}
+    )
+    assert (find(180)["changed_series"], find(180, query='m{pod=~".0"}')["changed_series"]) == (8, 2)
+
+
+def test_noise_that_grows_with_a_common_shift_is_no_finding(seeded):
+    times_ten = lambda value: lambda ago: value(ago) * (10 if ago < 70 else 1)
+    found = seeded(180, **{f"a{n}": times_ten(noisy(lambda _: 20, n)) for n in range(8)})(180)
+    assert found["anomalies"] == [] and found["common_movement"][0]["after"] == pytest.approx(200, rel=0.1)
+
+
+def test_a_leak_is_one_finding_from_its_first_level_to_its_last(seeded):
+    leak = lambda ago: 700 + 4 * (180 - ago) + 9 * (ago % 2)
+    (found,) = seeded(180, a=leak)(180)["anomalies"]
+    assert (found["before"], found["after"]) == pytest.approx((700, 1420), rel=0.05)
+
+
+def test_a_series_that_stops_being_a_number_has_vanished(seeded):
+    found = seeded(
+        180, **{f"a{n}": noisy(lambda _: 50, n) for n in range(9)}, b=lambda ago: "+Inf" if ago < 30 else 50
+    )(180)
+    assert [(one["labels"]["pod"], one["kind"]) for one in found["anomalies"]] == [("b", "vanished")]

@@ -77,6 +77,8 @@ def test_describe_knows_a_native_histogram(start, upstream):
         (f"histogram_quantile(0.9, sum(rate({LATENCY}_bucket[5m])))", "labels_do_not_match", "label le"),
         ("queue_depth > 1000", "comparison_false", "is from "),
         ("queue_depth > 2 * queue_depth", "comparison_false", "is from "),
+        ("topk(0, queue_depth)", "filtered_out", "keeps none"),
+        ("rate(sum(queue_depth)[1m:1h])", "window_too_short", "subquery"),
         ("absent(queue_depth)", "filtered_out", "has series"),
     ],
 )
@@ -113,6 +115,18 @@ def test_a_query_with_results_costs_one_request_and_a_failed_diagnosis_nothing(s
         ),
         ("rate(sum(http_requests_total)[5m])", False, "refused", "sum(rate(http_requests_total[5m]))"),
         ("sum(rate(http_requests_total[5m])", False, "refused", "sum(rate(http_requests_total[5m]))"),
+        (
+            "rate(sum(http_requests_total)[5m:] offset 1h)",
+            True,
+            "rate_of_sum",
+            "sum(rate(http_requests_total[5m] offset 1h))",
+        ),
+        (
+            f"histogram_quantile(0.9, rate({LATENCY}_count[5m]))",
+            True,
+            "quantile_without_le",
+            f"histogram_quantile(0.9, rate({LATENCY}_bucket[5m]))",
+        ),
         ("rate(http_requests_total)", False, "refused", "rate(http_requests_total[5m])"),
         (
             f"histogram_quantile(0.9, sum(rate({LATENCY}_bucket[5m])))",

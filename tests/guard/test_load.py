@@ -77,4 +77,5 @@ def test_the_policy_checks_every_selector_window_and_subquery(start, prometheus)
         failure = server.fail(tool, **arguments)
         assert (failure["code"], failure["reason"]) == ("REJECTED", reason), arguments
     assert server.call("range_query", query=f"rate({ok}[5m] offset 1h)", start_time="50m")["total"] == 1
+    assert server.call("describe_metric", metric=ok)["series"] == 1
     assert "1h" in server.call("label_values", label="job")["infos"][0]

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 
 READS = {"readOnlyHint": True}
 ANY = {"type": "object", "properties": {}}
@@ -55,3 +56,6 @@ for line in sys.stdin:
         call(request, **message["params"].get("arguments", {}))
     elif request is not None:
         send(id=request, error={"code": -32601, "message": "Method not found"})
+
+if "stubborn" in sys.argv:
+    time.sleep(120)

@@ -108,9 +108,11 @@ def test_tools_and_results_pass_unchanged_under_our_guards(proxy, configure):
 
 
 def test_a_child_has_a_minimal_environment_and_ends_with_us(proxy, configure):
-    server = proxy(configure({"broken": BROKEN | {"env": {"GIVEN": "${OURS}"}}}), env={"OURS": "x"})
+    # Behind a runner, and deaf to the end of its input.
+    runner = {"command": "sh", "args": ["-c", '"$0" "$1" stubborn; true', sys.executable, *BROKEN["args"]]}
+    server = proxy(configure({"broken": runner | {"env": {"GIVEN": "${OURS}"}}}), env={"OURS": "x"})
     child = server.call("broken__get_item")
-    assert set(child["env"]) - {"LC_CTYPE"} == {"PATH", "HOME", "GIVEN"}
+    assert set(child["env"]) - {"LC_CTYPE", "PWD", "SHLVL", "_"} == {"PATH", "HOME", "GIVEN"}
     server.process.terminate()
     stat = Path(f"/proc/{child['pid']}/stat")
     assert stack.wait_for("the child to end", lambda: not stat.exists() or " Z " in stat.read_text())

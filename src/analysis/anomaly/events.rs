@@ -3,6 +3,7 @@
 use super::{
     Finding, Kind,
     signal::{self, Peak},
+    sparse::Sparse,
     trace::Trace,
 };
 use crate::analysis::stats::{mean, median, quantile, running_median, spread};
@@ -17,6 +18,8 @@ pub struct Noise {
     pub size: f64,
     pub highest: f64,
     pub at: usize,
+    /// That of its largest blip, if it is sparse.
+    pub area: Option<f64>,
 }
 
 /// A change, in indexes of the trace.
@@ -34,13 +37,22 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
     if count < 8 {
         return (Vec::new(), Noise::default());
     }
-    let own: Vec<f64> = (0..count).map(|index| trace.values[index] - expected.map_or(0.0, |all| all[index])).collect();
+    let (mut own, sparse) = (
+        expected.map_or_else(|| trace.values.clone(), |expected| apart_from(&trace.values, expected)),
+        Sparse::of(trace),
+    );
+    let trend = take_out_trend(&mut own);
     let less =
         |baseline: &dyn Fn(usize) -> f64| (0..count).map(|index| own[index] - baseline(index)).collect::<Vec<_>>();
     let (smooth, middle) = (running_median(&own, REACH), median(&own));
     let local = less(&|index| smooth[index]);
     let highest = (0..count).max_by(|a, b| local[*a].abs().total_cmp(&local[*b].abs())).unwrap_or(0);
-    let noise = Noise { size: spread(&local), highest: local[highest].abs(), at: trace.at[highest] };
+    let noise = Noise {
+        size: spread(&local),
+        highest: local[highest].abs(),
+        at: trace.at[highest],
+        area: sparse.as_ref().map(Sparse::largest),
+    };
     let memory = signal::memory(&own);
     // The more values are looked at, the more chances noise has.
     let needed = (2.0 * (20.0 * count as f64 * peers as f64).ln()).sqrt() + 0.3;
@@ -52,11 +64,72 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
         let (peaks, size) = signal::outstanding(departure, memory, noise.size, needed, peers == 1);
         events.extend(peaks.iter().map(|peak| excursion(departure, peak, size)));
     }
-    events.extend(edges(&own, memory, noise.size, needed));
+    events.extend(edges(&own, memory, noise.size, needed, sparse.is_none()));
 
     let typical = noise.size.max(0.1 * mean(departures[0].iter().map(|value| value.abs()))).max(1e-9 * middle.abs());
-    events.retain(|event| describe(trace, event, typical, peers).is_some() && !is_weekly(trace, event, steps_in_a_day));
-    (merge(events).iter().filter_map(|event| describe(trace, event, typical, peers)).collect(), noise)
+    let describe = |event: &Event| describe(trace, sparse.as_ref(), event, typical, peers);
+    // A trend is never quite straight.
+    events.retain(|event| event.height.abs() > 0.1 * trend.abs());
+    events.retain(|event| describe(event).is_some() && !is_weekly(trace, event, steps_in_a_day));
+    let mut found: Vec<Finding> = merge(events).iter().filter_map(describe).collect();
+    // A climb is seen as steps that never level off.
+    let (first, last) = (median(&trace.values[..5]), median(&trace.values[count - 5..]));
+    found.dedup_by(|later, earlier| {
+        let is_open = [&later, &earlier].iter().all(|one| one.kind == Kind::LevelShift && one.end.is_none());
+        let climbs = is_open
+            && later.height() * earlier.height() > 0.0
+            && ((later.before - earlier.after) / later.height()).abs() > 0.2;
+        if climbs {
+            (earlier.after, earlier.score) = (
+                if (last - later.after) / later.height() > 0.0 { last } else { later.after },
+                earlier.score.max(later.score),
+            );
+        }
+        climbs
+    });
+    // Over a few hours a daily cycle is a trend too, so only a large one counts.
+    if found.is_empty()
+        && trend.abs() > 0.6 * first.abs().min(last.abs())
+        && trend.abs() > 20.0 * typical
+        && (last - first) / trend > 0.5
+    {
+        found.push(Finding::new(Kind::LevelShift, trace.at[0], (first, last), 10.0));
+    }
+    (found, noise)
+}
+
+/// What is left beside the peers' movement, scaled down where that movement makes the series noisier.
+fn apart_from(values: &[f64], expected: &[f64]) -> Vec<f64> {
+    let rest: Vec<f64> = values.iter().zip(expected).map(|(value, expected)| value - expected).collect();
+    let (low, high, middle) =
+        (quantile(expected.iter().copied(), 0.02), quantile(expected.iter().copied(), 0.98), median(&rest));
+    let share = |index: usize| ((expected[index] - low) / (high - low)).clamp(0.0, 1.0);
+    let noise = |end: f64| {
+        spread(
+            &(1..rest.len())
+                .filter(|index| (share(*index) - end).abs() < 0.3)
+                .map(|index| rest[index] - rest[index - 1])
+                .collect::<Vec<_>>(),
+        )
+    };
+    let growth = noise(1.0) / noise(0.0);
+    if !(1.3..1e6).contains(&growth) {
+        return rest;
+    }
+    (0..rest.len()).map(|index| middle + (rest[index] - middle) / (1.0 + (growth - 1.0) * share(index))).collect()
+}
+
+/// Flattens a series that moves steadily one way throughout, and gives how far it moved.
+fn take_out_trend(own: &mut [f64]) -> f64 {
+    let part = own.len() / 8;
+    let levels: Vec<f64> = own.chunks_exact(part).map(median).collect();
+    let steps: Vec<f64> = levels.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let usual = median(&steps);
+    if part < 4 || !steps.iter().all(|step| (0.5..2.0).contains(&(step / usual))) {
+        return 0.0;
+    }
+    own.iter_mut().enumerate().for_each(|(index, value)| *value -= usual * index as f64 / part as f64);
+    usual * own.len() as f64 / part as f64
 }
 
 /// How far each value is from the same time on the other days, given four or more.
@@ -93,11 +166,14 @@ fn excursion(departure: &[f64], peak: &Peak, noise: f64) -> Event {
 }
 
 /// Compares the mean after each value with the mean before it, over ever wider windows.
-fn edges(own: &[f64], memory: f64, noise: f64, needed: f64) -> Vec<Event> {
+fn edges(own: &[f64], memory: f64, noise: f64, needed: f64, clips: bool) -> Vec<Event> {
     let mut events = Vec::new();
     // Spikes are found elsewhere, and would look like two edges here.
     let calm = running_median(own, 2);
-    let clipped = own.iter().zip(calm).map(|(value, calm)| value.clamp(calm - 3.0 * noise, calm + 3.0 * noise));
+    let clipped = own
+        .iter()
+        .zip(calm)
+        .map(|(value, calm)| if clips { value.clamp(calm - 3.0 * noise, calm + 3.0 * noise) } else { *value });
     let sums: Vec<f64> = std::iter::once(0.0)
         .chain(clipped.scan(0.0, |sum, value| {
             *sum += value - own[0];
@@ -170,7 +246,7 @@ fn is_weekly(trace: &Trace, event: &Event, day: usize) -> bool {
     to - from > day / 12 && event.end.is_some() && (is_alike(-1) || is_alike(1))
 }
 
-fn describe(trace: &Trace, event: &Event, noise: f64, peers: usize) -> Option<Finding> {
+fn describe(trace: &Trace, sparse: Option<&Sparse>, event: &Event, noise: f64, peers: usize) -> Option<Finding> {
     let (values, onset) = (&trace.values, event.onset);
     let during = values
         .get(onset..event.end.unwrap_or(values.len()).min(onset + 4 * event.width.max(12)))
@@ -184,6 +260,12 @@ fn describe(trace: &Trace, event: &Event, noise: f64, peers: usize) -> Option<Fi
     let after = Some(median(&during[during.len() / 2..]))
         .filter(|level| !is_spike && (level - before) / event.height > 0.3)
         .unwrap_or(extreme);
+    let whole = onset..event.end.unwrap_or(values.len());
+    if sparse.is_some_and(|sparse| sparse.could_be_chance(whole.clone(), peers)) {
+        return None;
+    }
+    // A counter that moves now and then has its rate in the mean.
+    let after = sparse.filter(|_| trace.is_rate && !is_spike).map_or(after, |sparse| sparse.mean(whole.clone()));
     let (change, size) = ((after - before).abs(), after.abs() + before.abs());
     // A series that merely did not move with its peers has not changed.
     if (after - before) / event.height < 0.3 || change < LEAST_CHANGE * size / 2.0 {
@@ -199,5 +281,9 @@ fn describe(trace: &Trace, event: &Event, noise: f64, peers: usize) -> Option<Fi
     };
     let kind = if is_spike { Kind::Spike } else { Kind::LevelShift };
     let end = event.end.and_then(|end| trace.at.get(end).copied());
-    Some(Finding { end, ..Finding::new(kind, trace.at[onset], (before, after), score.min(1e12) * lasting) })
+    Some(Finding {
+        end,
+        area: sparse.map(|sparse| sparse.area(whole)),
+        ..Finding::new(kind, trace.at[onset], (before, after), score.min(1e12) * lasting)
+    })
 }

@@ -52,7 +52,11 @@ impl Movement {
             let usual = amount.max(proportion * level.abs());
             *strength = if *strength > 2.5 * usual { usual } else { *strength };
         }
-        Some(Self { shape, strengths })
+        let follows = |(strength, trace): &(&f64, &Trace)| {
+            **strength > 0.15 * amount.min(proportion * median(&trace.values).abs())
+        };
+        let present = strengths.iter().zip(traces).filter(|(_, trace)| trace.at.len() > steps / 50);
+        is_nearly_all(present.clone().filter(follows).count(), present.count()).then_some(Self { shape, strengths })
     }
 
     pub fn expected(&self, series: usize, trace: &Trace) -> Vec<f64> {
@@ -75,23 +79,47 @@ pub fn is_ordinary(finding: &Finding, noises: &[Noise]) -> bool {
     let own = noises[finding.series];
     let height = finding.height().abs();
     let is_alike = |other: &&Noise| {
-        let as_high =
-            if own.size > 0.0 { other.highest * own.size * 1.6 > height * other.size } else { other.size == 0.0 };
-        as_high && other.at.abs_diff(finding.onset) > 40 && (other.size > 0.0 || other.highest * 4.0 > height)
+        let as_large = match (finding.area, other.area) {
+            (Some(area), Some(others)) => others * 4.0 > area,
+            (None, None) => other.highest * own.size * 1.6 > height * other.size,
+            _ => false,
+        };
+        as_large && other.at.abs_diff(finding.onset) > 40
     };
     // A lasting shift is absent from its own series' departures, which are measured from a running median.
     let is_brief = finding.is_of_values() && (finding.kind == Kind::Spike || own.highest > 0.7 * height);
     is_brief && noises.iter().filter(is_alike).count() >= 3.max(noises.len() / 40)
 }
 
-/// Sets apart the findings that most series have at about the same time and in about the same size.
-pub fn split_off_common(mut all: Vec<Finding>, series: usize, steps: usize) -> Findings {
+/// A part of a fleet that moves is a finding, however large. Among five or more, one may be doing something else.
+fn is_nearly_all(some: usize, all: usize) -> bool {
+    all - some.min(all) <= if all < 5 { 0 } else { (all / 8).max(1) }
+}
+
+/// Sets apart the findings that all series have at about the same time and in about the same size.
+pub fn split_off_common(mut all: Vec<Finding>, traces: &[Trace], steps: usize) -> Findings {
+    let series = traces.iter().filter(|trace| !trace.at.is_empty()).count();
     let mut findings = Findings::default();
     let way = |finding: &Finding| (if finding.is_of_values() { 0 } else { finding.kind as u8 }, finding.height() > 0.0);
     all.sort_by_key(|finding| (way(finding), finding.onset));
     for group in all.chunk_by(|a, b| way(a) == way(b) && b.onset - a.onset <= 3.max(steps / 100)) {
         let is_brief = group[group.len() - 1].onset - group[0].onset <= 10.max(steps / 20);
-        if series < 2 || group.len() * 100 <= series * 65 || !is_brief {
+        // A noisier series may have made the move without its being a finding.
+        let typical = &group[group.len() / 2];
+        let stayed = |trace: &&Trace| {
+            let before = median(trace.between(typical.onset.saturating_sub(60), typical.onset.saturating_sub(4)));
+            let after = median(trace.between(typical.onset, typical.end.unwrap_or(typical.onset + 60)));
+            ((after - before) / typical.height()).max((after / before - 1.0) / (typical.after / typical.before - 1.0))
+                < 0.3
+        };
+        let moved = || {
+            if typical.is_of_values() {
+                group.len().max(series - traces.iter().filter(stayed).count())
+            } else {
+                group.len()
+            }
+        };
+        if series < 2 || group.len() * 3 < series || !is_brief || !is_nearly_all(moved(), series) {
             findings.own.extend_from_slice(group);
         } else {
             findings.own.extend(exceptional(group).cloned());

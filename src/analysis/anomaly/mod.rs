@@ -3,6 +3,7 @@
 mod events;
 mod fleet;
 mod signal;
+mod sparse;
 mod trace;
 
 use schemars::JsonSchema;
@@ -33,11 +34,13 @@ pub struct Finding {
     /// The values are a counter's increase in a step.
     pub as_rate: bool,
     pub score: f64,
+    /// How much it added up to, in a sparse series.
+    area: Option<f64>,
 }
 
 impl Finding {
     fn new(kind: Kind, onset: usize, (before, after): (f64, f64), score: f64) -> Self {
-        Self { series: 0, kind, onset, end: None, before, after, as_rate: false, score }
+        Self { series: 0, kind, onset, end: None, before, after, as_rate: false, score, area: None }
     }
 
     fn is_of_values(&self) -> bool {
@@ -104,9 +107,9 @@ pub fn find(inputs: &[Input], steps_in_a_day: usize) -> Findings {
         }));
         noises.push(noise);
     }
-    let present = traces.iter().filter(|trace| !trace.at.is_empty()).count();
+
     all.retain(|finding| !fleet::is_ordinary(finding, &noises));
-    let mut findings = fleet::split_off_common(all, present, steps);
+    let mut findings = fleet::split_off_common(all, &traces, steps);
     let (own, common) = fleet::against_earlier(against_earlier.into_iter().flatten().collect());
     findings.own.extend(own);
     findings.common.extend(common);

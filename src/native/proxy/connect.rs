@@ -42,11 +42,24 @@ const INHERITED: [&str; 15] = [
     "PROGRAMFILES",
 ];
 
+/// Ends a child's whole process group, which holds the real server when the child is only a runner such as npx.
+pub struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(leader) = self.0.and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
+            _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        }
+    }
+}
+
 pub async fn to(
     config: &ServerConfig,
     credential: Option<HeaderValue>,
     handler: Wake,
-) -> Result<RunningService<RoleClient, Wake>, Box<Observed>> {
+) -> Result<(RunningService<RoleClient, Wake>, Group), Box<Observed>> {
+    let mut group = Group(None);
     let lifecycle = match config.tries_modern {
         true => {
             ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::V_2026_07_28], legacy_version: None }
@@ -76,6 +89,7 @@ pub async fn to(
                 .max_line_length(LARGEST_MESSAGE)
                 .spawn()
                 .map_err(cannot_start)?;
+            group.0 = process.id();
             tokio::spawn(log(config.name.clone(), errors));
             handler.serve_with_lifecycle(process, lifecycle).await
         }
@@ -97,7 +111,7 @@ pub async fn to(
                 .await
         }
     };
-    connected.map_err(|problem| errors::of_start(&problem))
+    connected.map(|running| (running, group)).map_err(|problem| errors::of_start(&problem))
 }
 
 /// A child's own log may hold its secrets, so it goes through ours.

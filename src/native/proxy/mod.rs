@@ -209,7 +209,7 @@ impl Task {
         {
             let (began, mut problem) = (Instant::now(), not_yet());
             match connected {
-                Ok(Ok(running)) => {
+                Ok(Ok((running, _group))) => {
                     problem = stop.run_until_cancelled(self.keep(running.peer())).await.unwrap_or(problem);
                     self.quietly(|state| state.peer = None);
                     _ = timeout(Duration::from_secs(1), running.cancel()).await;

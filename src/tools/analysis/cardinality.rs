@@ -76,13 +76,14 @@ impl Tool for AnalyzeCardinality {
             baseline: cx.now - self.baseline_offset.map_or(Span::hours(1), |step| step.0),
             ..Cardinality::default()
         };
-        if let Some(metric) = self.metric.as_deref().map(str::trim) {
-            let (names, none) = (discover::relatives(&probe, metric).await?, Default::default());
-            found.look_into(&probe, discover::resolve(metric, &names, &none).1).await?;
+        if let Some(asked) = self.metric.as_deref().map(discover::Asked::read) {
+            let (names, none) = (discover::relatives(&probe, &asked).await?, Default::default());
+            let name = discover::resolve(&asked.name, &names, &none).1;
+            found.look_into(&probe, name, &asked.selector(name)).await?;
         } else {
             found.survey(&probe).await?;
             if let Some(largest) = found.top_metrics.iter().flatten().next().map(|top| top.name.clone()) {
-                probe.optional("The largest metric", found.look_into(&probe, &largest).await);
+                probe.optional("The largest metric", found.look_into(&probe, &largest, &quote::metric(&largest)).await);
             }
         }
         Ok(Reply::new(&Cardinality { queries: probe.queries(), ..found }))
@@ -143,13 +144,10 @@ impl Cardinality {
         Ok(())
     }
 
-    async fn look_into(&mut self, probe: &Probe<'_>, name: &str) -> Result<(), Failure> {
+    async fn look_into(&mut self, probe: &Probe<'_>, name: &str, selector: &str) -> Result<(), Failure> {
         let tally = async |time| {
             let mut tally = Tally::default();
-            probe
-                .each(Request::instant(&quote::metric(name), time), |series| tally.add(series.metric.iter()))
-                .await
-                .map(|_| tally)
+            probe.each(Request::instant(selector, time), |series| tally.add(series.metric.iter())).await.map(|_| tally)
         };
         let (now, then) = (tally(probe.cx.now).await?, probe.optional("Growth", tally(self.baseline).await));
         let growth = |of: &dyn Fn(&Tally) -> usize| then.as_ref().map(|then| of(&now) as i64 - of(then) as i64);

@@ -15,7 +15,7 @@ use crate::{
     tools::{metadata, prelude::*},
 };
 
-/// Each costs up to five requests.
+/// Each costs up to six requests.
 const MOST_SELECTORS: usize = 6;
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,11 +105,13 @@ pub(super) async fn too_short(probe: &Probe<'_>, read: &Read<'_>) -> Result<Opti
     if samples(window).await?.is_some_and(|count| count >= 2.0) {
         return Ok(None);
     }
-    let long = Span(window.0.saturating_mul(6)).max(Span::minutes(10));
-    Ok(samples(long)
-        .await?
-        .filter(|count| *count >= 2.0)
-        .map(|count| Span::seconds(((long.0 as f64 / count / 1000.0).round() as i64).max(1))))
+    // The shorter look comes first, since a young series does not fill the longer.
+    for (length, enough) in [(Span::minutes(1), 3.0), (Span(window.0.saturating_mul(6)).max(Span::minutes(15)), 2.0)] {
+        if let Some(count) = samples(length).await?.filter(|count| *count >= enough) {
+            return Ok(Some(Span::seconds(((length.0 as f64 / count / 1000.0).round() as i64).max(1))));
+        }
+    }
+    Ok(None)
 }
 
 impl Checked {

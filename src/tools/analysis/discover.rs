@@ -6,6 +6,7 @@ use crate::{
         cardinality::Tally,
         metrics::{self, Family, Type},
         names::nearest,
+        promql,
     },
     prometheus::{model::family_of, quote},
     render::clip,
@@ -71,6 +72,7 @@ impl Tool for SearchMetrics {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct DescribeMetric {
+    /// A name, with or without matchers
     metric: String,
 }
 
@@ -101,12 +103,35 @@ pub struct Description {
     note: Option<&'static str>,
 }
 
+/// A metric's name, with any matchers that narrow it, as a query policy may require.
+pub(super) struct Asked {
+    pub name: String,
+    matchers: String,
+}
+
+impl Asked {
+    pub fn read(text: &str) -> Self {
+        if let Ok(promql_parser::parser::Expr::VectorSelector(selector)) = promql::parse(text)
+            && let Some(name) = promql::name(&selector)
+        {
+            let others = selector.matchers.matchers.iter().filter(|matcher| matcher.name != "__name__");
+            return Self { name: name.into(), matchers: others.map(|matcher| format!(",{matcher}")).collect() };
+        }
+        Self { name: text.trim().into(), matchers: String::new() }
+    }
+
+    pub fn selector(&self, name: &str) -> String {
+        format!("{{__name__={}{}}}", quote::string(name), self.matchers)
+    }
+}
+
 /// The names that exist of a metric and its family, or a failure that has the nearest.
-pub(super) async fn relatives(probe: &Probe<'_>, metric: &str) -> Result<Vec<String>, Failure> {
+pub(super) async fn relatives(probe: &Probe<'_>, asked: &Asked) -> Result<Vec<String>, Failure> {
+    let metric = asked.name.as_str();
     let base = family_of(metric).unwrap_or(metric);
     let names = ["", "_bucket", "_sum", "_count", "_total"].map(|suffix| format!("{base}{suffix}"));
     let scope = Scope {
-        matches: names.iter().map(String::as_str).chain([metric]).map(quote::by_name).collect(),
+        matches: names.iter().map(String::as_str).chain([metric]).map(|name| asked.selector(name)).collect(),
         ..Scope::default()
     };
     let found = probe.values("__name__", &scope).await?;
@@ -115,7 +140,7 @@ pub(super) async fn relatives(probe: &Probe<'_>, metric: &str) -> Result<Vec<Str
         let close = nearest(metric, all.iter().map(String::as_str), 5);
         let hint = if close.is_empty() { String::new() } else { format!(" The nearest names: {close:?}.") };
         return Err(Failure::NotFound {
-            message: format!("There is no metric {:?}.{hint}", clip(metric, 200)),
+            message: format!("There is no metric {:?}.{hint}", clip(&format!("{metric}{}", asked.matchers), 200)),
             next: "Take a name from search_metrics.".into(),
         });
     }
@@ -146,15 +171,16 @@ impl Tool for DescribeMetric {
     type Output = Description;
 
     async fn run(self, cx: &Context<'_>) -> Outcome<Description> {
-        let (probe, metric) = (Probe::new(cx), self.metric.trim());
-        let (names, metadata) = futures::join!(relatives(&probe, metric), metadata::fetch(cx, Some(metric)));
+        let (probe, asked) = (Probe::new(cx), Asked::read(&self.metric));
+        let metric = asked.name.as_str();
+        let (names, metadata) = futures::join!(relatives(&probe, &asked), metadata::fetch(cx, Some(metric)));
         let (names, metadata) = (names?, probe.optional("Metadata", metadata).unwrap_or_default());
         let ((mut family, name), mut tally) = (resolve(metric, &names, &metadata), Tally::default());
         let add = |series: crate::prometheus::model::Series| {
             family.kind = if series.histogram.is_some() { Type::NativeHistogram } else { family.kind };
             tally.add(series.metric.iter());
         };
-        probe.each(Request::instant(&quote::metric(name), cx.now), add).await?;
+        probe.each(Request::instant(&asked.selector(name), cx.now), add).await?;
         let drivers = tally.drivers(50, 6);
         let by = drivers
             .iter()

@@ -98,13 +98,13 @@ impl Search<'_> {
                     because("filtered_out", format!("{} gives nothing because {} has series.", call.func.name, shown(input)), None)
                 }
                 (Expr::Call(call), Some(input @ Expr::MatrixSelector(_))) => {
-                    self.spend().and(self.spend())?;
+                    self.requests.fetch_add(3, Ordering::Relaxed);
                     let read = promql::reads(input, self.grid.start, self.grid.end).pop()?;
-                    match too_short(&self.probe, &read).await.ok()?.filter(|_| lint::needs_two_samples(call.func.name)) {
+                    match too_short(&self.probe, &read).await.ok()?{
                         Some(interval) if !self.is_empty(&promql::bare(read.selector)).await? || read.window < Some(interval) => {
                             let message = format!(
-                                "{} needs two samples in its window, and these series have one about every {interval}. Use [{}].",
-                                call.func.name,
+                                "{} needs {} in its window, and these series have one about every {interval}. Use [{}].", call.func.name,
+if lint::needs_two_samples(call.func.name) { "two samples" } else { "a sample" },
                                 lint::window_for(interval)
                             );
                             because("window_too_short", message, None)
@@ -116,7 +116,13 @@ impl Search<'_> {
                     let message = format!("{} has series, but they are not buckets: keep the label le, and use the _bucket series.", shown(input));
                     because("labels_do_not_match", message, None)
                 }
-                (_, input) => self.why(input?).await,
+                (_, Some(Expr::Subquery(subquery))) if !self.is_empty(&subquery.expr).await? => {
+    because("window_too_short", format!("The subquery {} has too few steps. Lengthen its range, or shorten its step.", shown(subquery)), None)
+}
+(Expr::Aggregate(node), Some(input)) if node.param.is_some() && !self.is_empty(input).await? => {
+    because("filtered_out", format!("{} has series, and {} keeps none of them.", shown(input), node.op), None)
+}
+(_, input) => self.why(input?).await,
             }
         }
         .boxed()
@@ -286,7 +292,11 @@ impl Search<'_> {
                     shown(&selector),
                     Span((asked.1 - last).0 / 1000 * 1000)
                 );
-                return because(if last < asked.0 { "series_ended" } else { "window_too_short" }, message, None);
+                return because(
+                    if last < asked.0 - Span::minutes(1) { "series_ended" } else { "window_too_short" },
+                    message,
+                    None,
+                );
             }
         }
         let first = seen.first()?.0;

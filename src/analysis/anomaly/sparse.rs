@@ -1,0 +1,65 @@
+//! Series that mostly sit at one value, as error counters do. Their noise is a count of blips, not a spread.
+
+use std::ops::Range;
+
+use super::trace::Trace;
+use crate::analysis::stats::{median, quantile};
+
+pub struct Sparse<'a> {
+    trace: &'a Trace,
+    base: f64,
+    /// The runs of values that leave the base.
+    blips: Vec<Range<usize>>,
+}
+
+impl<'a> Sparse<'a> {
+    pub fn of(trace: &'a Trace) -> Option<Self> {
+        let (base, mut blips) = (median(&trace.values), Vec::new());
+        (0..trace.values.len())
+            .filter(|index| trace.values[*index] != base)
+            .for_each(|index| crate::analysis::alerting::extend(&mut blips, index));
+        (blips.iter().map(Range::len).sum::<usize>() * 10 < trace.values.len() * 6).then_some(Self {
+            trace,
+            base,
+            blips,
+        })
+    }
+
+    fn steps(&self, index: usize) -> f64 {
+        index.checked_sub(1).map_or(1, |before| self.trace.at[index] - self.trace.at[before]) as f64
+    }
+
+    /// For a rate, this is in proportion to the events counted.
+    pub fn area(&self, range: Range<usize>) -> f64 {
+        range.map(|index| (self.trace.values[index] - self.base).abs() * self.steps(index)).sum()
+    }
+
+    pub fn largest(&self) -> f64 {
+        self.blips.iter().map(|blip| self.area(blip.clone())).fold(0.0, f64::max)
+    }
+
+    pub fn mean(&self, range: Range<usize>) -> f64 {
+        let (sum, steps) = range.fold((0.0, 0.0), |(sum, steps), index| {
+            (sum + self.trace.values[index] * self.steps(index), steps + self.steps(index))
+        });
+        sum / steps
+    }
+
+    /// Whether blips that came at random, as often as they do elsewhere in the series, could add up to this.
+    pub fn could_be_chance(&self, during: Range<usize>, peers: usize) -> bool {
+        let others: Vec<f64> = self
+            .blips
+            .iter()
+            .filter(|blip| blip.end <= during.start || blip.start >= during.end)
+            .map(|blip| self.area(blip.clone()))
+            .collect();
+        if others.is_empty() {
+            return false;
+        }
+        let (one, count) = (quantile(others.iter().copied(), 0.4), self.trace.values.len() as f64);
+        let (seen, length) = (self.area(during.clone()) / one, during.len() as f64);
+        let expected = (others.iter().sum::<f64>() / one + 3.0) * length.max(count / 30.0) / (count - length).max(1.0);
+        // Chernoff's bound on a Poisson tail, against the number of places where it could have happened.
+        seen <= expected || seen * (seen / expected).ln() - seen + expected < (3000.0 * peers as f64).ln()
+    }
+}
