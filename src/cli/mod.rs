@@ -49,17 +49,38 @@ fn command() -> Command {
     let update = Command::new("update").about("Index the newest official pages, and put the index in place");
     Command::new("prometheus-mcp")
         .about("An MCP server through which an AI assistant investigates Prometheus")
-        .version(concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("BUILD_COMMIT"), ", rustc ", env!("BUILD_RUSTC"), ")"))
-        .after_help("Every flag is also a variable: --prometheus.url is PROMETHEUS_MCP_PROMETHEUS_URL. Every switch has a --no- form.")
+        .version(concat!(
+            env!("CARGO_PKG_VERSION"),
+            " (commit ",
+            env!("BUILD_COMMIT"),
+            ", rustc ",
+            env!("BUILD_RUSTC"),
+            ")"
+        ))
+        .after_help(
+            "Every flag is also a variable: --prometheus.url is PROMETHEUS_MCP_PROMETHEUS_URL. Every \
+             switch has a --no- form.",
+        )
         .args_override_self(true)
         .args(flags::arguments())
-        .subcommand(Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update))
-        .arg(Arg::new("check").long("check").action(ArgAction::SetTrue).help("Validate the settings, run one query, print a line and exit"))
-.subcommands([audit::command(), call::command(), client_config::command(), reference::command()])
-.subcommand(Command::new("doctor").about("Try every part that the settings name").arg(modes::config_flag()))
-.subcommands(modes::commands())
-.subcommands(recovery::commands())
-.subcommand(Command::new("completions").about("Print a shell's completions").arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell))))
+        .subcommand(
+            Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update),
+        )
+        .arg(
+            Arg::new("check")
+                .long("check")
+                .action(ArgAction::SetTrue)
+                .help("Validate the settings, run one query, print a line and exit"),
+        )
+        .subcommands([audit::command(), call::command(), client_config::command(), reference::command()])
+        .subcommand(Command::new("doctor").about("Try every part that the settings name").arg(modes::config_flag()))
+        .subcommands(modes::commands())
+        .subcommands(recovery::commands())
+        .subcommand(
+            Command::new("completions")
+                .about("Print a shell's completions")
+                .arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell))),
+        )
 }
 
 pub fn main() -> ExitCode {

@@ -103,9 +103,11 @@ impl Server {
             capabilities["logging"] = json!({});
         }
         let mut instructions = match self.config.tools.role {
-    Role::Server => include_str!("instructions.md").to_owned(),
-    _ => "A failed call's text is JSON. Follow error.agent_next_steps, and repeat a call only if error.retry.safe is true.\n".into(),
-};
+            Role::Server => include_str!("instructions.md").to_owned(),
+            _ => "A failed call's text is JSON. Follow error.agent_next_steps, and repeat a call only if \
+                  error.retry.safe is true.\n"
+                .into(),
+        };
         if self.sources.iter().any(|source| source.config.backend.name != "prometheus") {
             instructions += "- The resource prometheus://dialect says how this back end's PromQL differs.\n";
         }

@@ -93,11 +93,18 @@ fn add_tls(web: &mut WebFile, tls: &Tls, http2: bool, origin: &Path) -> Result<(
     let verifier = match (tls.client_auth_type.as_deref().unwrap_or_default(), client_ca) {
         ("" | "NoClientCert" | "RequestClientCert", None) => Ok(WebPkiClientVerifier::no_client_auth()),
         (kind @ ("RequireAndVerifyClientCert" | "VerifyClientCertIfGiven"), Some(pem)) => {
-            let builder = WebPkiClientVerifier::builder_with_provider(tls::roots(&tls::certificates("client_ca", &pem)?), Arc::clone(&PROVIDER));
+            let builder = WebPkiClientVerifier::builder_with_provider(
+                tls::roots(&tls::certificates("client_ca", &pem)?),
+                Arc::clone(&PROVIDER),
+            );
             web.requires_client_certificate = kind == "RequireAndVerifyClientCert";
             if web.requires_client_certificate { builder.build() } else { builder.allow_unauthenticated().build() }
         }
-        _ => return Err("client_ca_file goes with client_auth_type RequireAndVerifyClientCert or VerifyClientCertIfGiven, and no other type checks certificates".into()),
+        _ => {
+            return Err("client_ca_file goes with client_auth_type RequireAndVerifyClientCert or \
+             VerifyClientCertIfGiven, and no other type checks certificates"
+                .into());
+        }
     };
     let names = tls.client_allowed_sans.iter().map(|name| {
         ServerName::try_from(name.clone())

@@ -109,18 +109,28 @@ pub fn describe(refusal: &Refusal) -> (Summary, String, Diagnosis) {
         Cause::NoEndpoint => {
             message = format!("This back end lacks the endpoint {route}, or the URL's path prefix is wrong. {message}");
             let diagnosis = Diagnosis::of(Code::ResourceNotFound)
-                .next(format!("If query works, use other tools: the back end may not be {backend} (--prometheus.backend)."))
-                .next("If every tool fails so, --prometheus.url needs the prefix that comes before /api/v1, such as /prometheus.");
+                .next(format!(
+                    "If query works, use other tools: the back end may not be {backend} \
+                     (--prometheus.backend)."
+                ))
+                .next(
+                    "If every tool fails so, --prometheus.url needs the prefix that comes before /api/v1, \
+                     such as /prometheus.",
+                );
             (Summary::QueryError, diagnosis)
         }
         Cause::Redirected => {
             let target = crate::redact::mask(refusal.location.as_deref().unwrap_or_default());
             message = format!("HTTP {status} from {route}: a redirect to {target:?}, which was not followed.");
-            let next = "If that is a login page, the request needs a credential; otherwise --prometheus.url should name it.";
+            let next = "If that is a login page, the request needs a credential; otherwise --prometheus.url \
+                 should name it.";
             (Summary::ConnectionError, Diagnosis::of(Code::PreconditionFailed).ask(next))
         }
         Cause::NotTheApi => not_the_api(refusal, &mut message),
-        Cause::TimedOut => (Summary::Timeout, if *status == 504 { Diagnosis { code: Code::Upstream504, ..timed_out() } } else { timed_out() }),
+        Cause::TimedOut => (
+            Summary::Timeout,
+            if *status == 504 { Diagnosis { code: Code::Upstream504, ..timed_out() } } else { timed_out() },
+        ),
         Cause::TooManyPoints => {
             let step = refusal.range().unwrap_or_default().step_for(10_000);
             let next = format!("Use a step of {step} or more, or leave step out to get about 250 points.");
@@ -131,25 +141,32 @@ pub fn describe(refusal: &Refusal) -> (Summary, String, Diagnosis) {
             if let Some(range) = refusal.range().filter(|_| refusal.request.param("step").is_some()) {
                 diagnosis = diagnosis.next(format!("Try a step of {}, for 25 points.", range.step_for(25)));
             }
-            (Summary::QueryError, diagnosis.next("Aggregate, as in sum by (job) (...), so that fewer series are held at once."))
+            (
+                Summary::QueryError,
+                diagnosis.next("Aggregate, as in sum by (job) (...), so that fewer series are held at once."),
+            )
         }
         Cause::Syntax => (Summary::QueryError, syntax(refusal)),
         Cause::BadRequest => {
-            let mut diagnosis = Diagnosis::of(Code::SchemaContractViolation).next("Change the request as the message says.");
+            let mut diagnosis =
+                Diagnosis::of(Code::SchemaContractViolation).next("Change the request as the message says.");
             if ["many-to-", "duplicate series", "multiple matches"].iter().any(|phrase| said.contains(phrase)) {
-                diagnosis = diagnosis.next("Read docs_read file=prometheus/querying/operators.md section=\"Vector matching\".");
+                diagnosis =
+                    diagnosis.next("Read docs_read file=prometheus/querying/operators.md section=\"Vector matching\".");
             }
             (Summary::QueryError, diagnosis)
         }
         Cause::NotReady => (
             Summary::ConnectionError,
-            Diagnosis::of(Code::Upstream503)
-                .retry(wait.unwrap_or(5000), 3, backoff)
-                .next("The back end is not ready; after a restart it first replays its WAL. wal_replay_status shows how far it is."),
+            Diagnosis::of(Code::Upstream503).retry(wait.unwrap_or(5000), 3, backoff).next(
+                "The back end is not ready; after a restart it first replays its WAL. wal_replay_status \
+                     shows how far it is.",
+            ),
         ),
         Cause::ServerError if route == "/-/reload" && !leaves_outcome_open(refusal) => (
             Summary::QueryError,
-            Diagnosis::of(Code::PreconditionFailed).ask("The configuration has an error, and the old one stays. Have it corrected."),
+            Diagnosis::of(Code::PreconditionFailed)
+                .ask("The configuration has an error, and the old one stays. Have it corrected."),
         ),
         Cause::ServerError => {
             let (summary, code) = match status {
@@ -157,7 +174,8 @@ pub fn describe(refusal: &Refusal) -> (Summary, String, Diagnosis) {
                 503 => (Summary::ConnectionError, Code::Upstream503),
                 _ => (Summary::QueryError, Code::Upstream500),
             };
-            let next = "Call again shortly. If it goes on failing, the back end or a proxy before it is unwell: tell the user.";
+            let next = "Call again shortly. If it goes on failing, the back end or a proxy before it is unwell: \
+                 tell the user.";
             (summary, Diagnosis::of(code).retry(wait.unwrap_or(2000), 2, backoff).next(next))
         }
     };
@@ -171,7 +189,8 @@ fn unauthenticated(refusal: &Refusal) -> Diagnosis {
         }
         Credential::None => (
             Code::AuthMissing,
-            "No credential was sent. Ask the user to set Authorization in the MCP client, or --http.config on the server.",
+            "No credential was sent. Ask the user to set Authorization in the MCP client, or \
+                 --http.config on the server.",
         ),
         Credential::Callers => {
             (Code::AuthExpired, "The caller's credential is wrong or has expired. Ask the user to renew it.")

@@ -206,13 +206,19 @@ fn network(kind: FaultKind, detail: &str, origin: &str) -> (Summary, String, Dia
                 .retry(1000, 2, Backoff::Exponential)
                 .ask("Have someone check that the back end is running, and the host and port in --prometheus.url.");
             if ["//localhost", "//127.", "//[::1]"].iter().any(|host| origin.contains(host)) {
-                diagnosis.next("In a container, localhost is the container itself: use the service's name or host.docker.internal.")
+                diagnosis.next(
+                    "In a container, localhost is the container itself: use the service's name or \
+                     host.docker.internal.",
+                )
             } else {
                 diagnosis
             }
         }
         FaultKind::Tls => Diagnosis::of(Code::TlsFailure)
-            .ask("Have tls_config in --http.config checked (ca_file, cert_file, server_name), and that the port speaks https.")
+            .ask(
+                "Have tls_config in --http.config checked (ca_file, cert_file, server_name), and that \
+                 the port speaks https.",
+            )
             .never("Do not turn certificate checks off to get past this."),
         FaultKind::Credentials => {
             let message = format!("The server could not get its own credentials for {origin}: {detail}");
@@ -221,7 +227,10 @@ fn network(kind: FaultKind, detail: &str, origin: &str) -> (Summary, String, Dia
         }
         FaultKind::Broken => (Diagnosis::of(Code::TransportClosed).within(Category::Network, Category::Network))
             .retry(1000, 2, Backoff::Exponential)
-            .next("Call again. If one query always ends this way, it may exhaust the back end or a proxy: ask for less."),
+            .next(
+                "Call again. If one query always ends this way, it may exhaust the back end or a proxy: \
+                 ask for less.",
+            ),
     };
     (Summary::ConnectionError, format!("The request to {origin} failed: {detail}"), diagnosis)
 }

@@ -34,12 +34,14 @@ impl Tool for Reload {
 pub struct Quit {}
 
 impl Tool for Quit {
-    const SPEC: Spec = Spec::new("quit", "Shut down Prometheus", Api::Lifecycle, "Shut Prometheus down. Scraping and alerting stop.")
-        .effect(Effect::Changes {
-            destructive: true,
-            idempotent: false,
-            how_to_tell: "Call healthy, which fails if Prometheus has stopped, and runtime_info, whose startTime shows a restart.",
-        });
+    const SPEC: Spec =
+        Spec::new("quit", "Shut down Prometheus", Api::Lifecycle, "Shut Prometheus down. Scraping and alerting stop.")
+            .effect(Effect::Changes {
+                destructive: true,
+                idempotent: false,
+                how_to_tell: "Call healthy, which fails if Prometheus has stopped, and runtime_info, whose startTime \
+                 shows a restart.",
+            });
     type Output = Said;
 
     async fn run(self, cx: &Context<'_>) -> Outcome<Said> {
@@ -81,13 +83,15 @@ impl Tool for Snapshot {
 pub struct CleanTombstones {}
 
 impl Tool for CleanTombstones {
-    const SPEC: Spec = Spec::new("clean_tombstones", "Clean tombstones", Api::Admin, "Remove deleted data from disk for good.")
-        .group(Group::Admin)
-        .effect(Effect::Changes {
-            destructive: true,
-            idempotent: true,
-            how_to_tell: "Call query for prometheus_tsdb_tombstone_cleanup_seconds_count, which rises when a cleaning ends.",
-        });
+    const SPEC: Spec =
+        Spec::new("clean_tombstones", "Clean tombstones", Api::Admin, "Remove deleted data from disk for good.")
+            .group(Group::Admin)
+            .effect(Effect::Changes {
+                destructive: true,
+                idempotent: true,
+                how_to_tell: "Call query for prometheus_tsdb_tombstone_cleanup_seconds_count, which rises when a \
+                 cleaning ends.",
+            });
     type Output = Said;
 
     async fn run(self, cx: &Context<'_>) -> Outcome<Said> {

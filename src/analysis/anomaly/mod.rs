@@ -1,5 +1,6 @@
 //! Which series changed, when, and from what to what. The manual's page on analysis describes the method.
 
+mod baseline;
 mod events;
 mod fleet;
 mod signal;

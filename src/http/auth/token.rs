@@ -29,7 +29,9 @@ impl Authenticator for Tokens {
         found.map(|name| Some(name.clone().into())).ok_or_else(|| Denial {
             status: StatusCode::UNAUTHORIZED,
             challenge: Some("Bearer realm=\"prometheus-mcp\"".into()),
-            message: "Send this server's token as Authorization: Bearer TOKEN, and any Prometheus credential as X-Prometheus-Authorization.".into(),
+            message: "Send this server's token as Authorization: Bearer TOKEN, and any Prometheus credential \
+                 as X-Prometheus-Authorization."
+                .into(),
         })
     }
 }

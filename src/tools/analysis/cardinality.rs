@@ -178,7 +178,11 @@ impl Cardinality {
                 format!("sum without ({}) ({input})", quote::label(worst.label)),
             );
             self.cuts.push(Cut {
-                what: format!("Remove the label {:?} where the metric is made, or keep and forward only this aggregate. labeldrop would make series collide.", worst.label),
+                what: format!(
+                    "Remove the label {:?} where the metric is made, or keep and forward only this \
+                     aggregate. labeldrop would make series collide.",
+                    worst.label
+                ),
                 yaml: format!("- record: {}\n  expr: {}", json!(record), json!(expr)),
                 saving: now.series - worst.without,
             });

@@ -1,0 +1,203 @@
+//! Why a query gave no series. It follows the emptiness down from the top of the query to where it begins.
+
+mod selector;
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use promql_parser::parser::{BinaryExpr, Expr, value::ValueType};
+
+use super::{check::too_short, probe::Probe};
+use crate::{
+    analysis::{lint, promql},
+    prometheus::quote,
+    render::clip,
+    tools::prelude::*,
+};
+
+const MOST_REQUESTS: usize = 16;
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct WhyEmpty {
+    /// no_such_metric, matcher_excludes_all, series_ended, series_starts_later, window_too_short, labels_do_not_match,
+    /// comparison_false or filtered_out
+    cause: &'static str,
+    pub message: String,
+    /// The nearest names, or the values that exist
+    candidates: Option<Vec<String>>,
+    queries: Vec<String>,
+}
+
+/// None where a request failed or the requests ran out: the empty result is still the answer.
+type Found = Option<WhyEmpty>;
+
+fn because(cause: &'static str, message: String, candidates: Option<Vec<&str>>) -> Found {
+    let candidates = candidates.map(|all| all.into_iter().map(|one| clip(one, 200).into()).collect());
+    Some(WhyEmpty { cause, message, candidates, queries: Vec::new() })
+}
+
+fn shown(expr: &impl ToString) -> String {
+    clip(&expr.to_string(), 300).into()
+}
+
+/// An instant is a grid of one point.
+pub async fn explain(cx: &Context<'_>, query: &str, grid: Grid) -> Found {
+    let (parsed, search) =
+        (promql::parse(query).ok()?, Search { probe: Probe::new(cx), grid, requests: AtomicUsize::new(0) });
+    // What the back end says of our queries is not about the caller's.
+    let notices = std::mem::take(&mut *cx.notices());
+    let found = cx.clock().within(TIME_LIMIT.min(cx.time_left() / 2), search.why(&parsed)).await.flatten();
+    *cx.notices() = notices;
+    found.map(|found| WhyEmpty { queries: search.probe.queries(), ..found })
+}
+
+struct Search<'a> {
+    probe: Probe<'a>,
+    grid: Grid,
+    requests: AtomicUsize,
+}
+
+impl Search<'_> {
+    fn spend(&self) -> Option<()> {
+        (self.requests.fetch_add(1, Ordering::Relaxed) < MOST_REQUESTS).then_some(())
+    }
+
+    /// The first series' labels, and the samples of all.
+    async fn ask(&self, query: String, grid: Grid) -> Option<(Labels, Vec<(Time, f64)>)> {
+        self.spend()?;
+        let (mut labels, mut samples) = (None, Vec::new());
+        let keep = |series: crate::prometheus::model::Series| {
+            labels.get_or_insert_with(|| series.metric.to_labels());
+            samples.extend(series.samples().iter().map(|sample| (sample.time, sample.value)));
+        };
+        let request =
+            if grid.start == grid.end { Request::instant(&query, grid.end) } else { Request::range(&query, grid) };
+        self.probe.each(request, keep).await.ok()?;
+        Some((labels.unwrap_or_default(), samples))
+    }
+
+    async fn is_empty(&self, expr: &impl std::fmt::Display) -> Option<bool> {
+        Some(self.ask(format!("count({expr})"), self.grid).await?.1.is_empty())
+    }
+
+    /// `expr` is known to be empty.
+    fn why<'b>(&'b self, expr: &'b Expr) -> BoxFuture<'b, Found> {
+        async move {
+            let input = promql::children(expr)
+                .into_iter()
+                .rfind(|child| matches!(child.value_type(), ValueType::Vector | ValueType::Matrix));
+            match (expr, input.map(promql::unwrapped)) {
+                (Expr::VectorSelector(_) | Expr::MatrixSelector(_), _) => self.selector(expr).await,
+                (Expr::Binary(binary), _) => self.binary(binary).await,
+                (Expr::Call(call), Some(input)) if call.func.name.starts_with("absent") => {
+                    let message = format!("{} gives nothing because {} has series.", call.func.name, shown(input));
+                    because("filtered_out", message, None)
+                }
+                (Expr::Call(call), Some(input @ Expr::MatrixSelector(_))) => self.window(call.func.name, input).await,
+                (Expr::Call(call), Some(input))
+                    if call.func.name.starts_with("histogram_") && !self.is_empty(input).await? =>
+                {
+                    let message = format!(
+                        "{} has series, but they are not buckets: keep the label le, and use the \
+                         _bucket series.",
+                        shown(input)
+                    );
+                    because("labels_do_not_match", message, None)
+                }
+                (_, Some(Expr::Subquery(subquery))) if !self.is_empty(&subquery.expr).await? => {
+                    let message = format!(
+                        "The subquery {} has too few steps. Lengthen its range, or shorten its step.",
+                        shown(subquery)
+                    );
+                    because("window_too_short", message, None)
+                }
+                (Expr::Aggregate(node), Some(input)) if node.param.is_some() && !self.is_empty(input).await? => {
+                    let message = format!("{} has series, and {} keeps none of them.", shown(input), node.op);
+                    because("filtered_out", message, None)
+                }
+                (_, input) => self.why(input?).await,
+            }
+        }
+        .boxed()
+    }
+
+    async fn window(&self, function: &str, input: &Expr) -> Found {
+        self.requests.fetch_add(3, Ordering::Relaxed);
+        let read = promql::reads(input, self.grid.start, self.grid.end).pop()?;
+        match too_short(&self.probe, &read).await.ok()? {
+            Some(interval) if !self.is_empty(&promql::bare(read.selector)).await? || read.window < Some(interval) => {
+                let needed = if lint::needs_two_samples(function) { "two samples" } else { "a sample" };
+                let message = format!(
+                    "{function} needs {needed} in its window, and these series have one about every {interval}. \
+                     Use [{}].",
+                    lint::window_for(interval)
+                );
+                because("window_too_short", message, None)
+            }
+            _ => self.selector(input).await,
+        }
+    }
+
+    async fn binary(&self, binary: &BinaryExpr) -> Found {
+        let sides: Vec<&Expr> =
+            [&*binary.lhs, &*binary.rhs].into_iter().filter(|side| side.value_type() == ValueType::Vector).collect();
+        let (op, mut examples) = (binary.op.to_string(), Vec::new());
+        for side in &sides {
+            match self.ask(format!("topk(1, {side})"), self.grid).await? {
+                (_, samples) if samples.is_empty() => return self.why(side).await,
+                _ if op == "unless" => {
+                    return because(
+                        "filtered_out",
+                        "Every series on the left of unless has a match on its right.".into(),
+                        None,
+                    );
+                }
+                (labels, _) => examples.push(labels),
+            }
+        }
+        let mut paired = binary.clone();
+        paired.modifier.get_or_insert_default().return_bool = true;
+        if binary.op.is_comparison_operator() && (sides.len() == 1 || !self.is_empty(&paired).await?) {
+            let extreme = async |function, pick: fn(f64, f64) -> f64| {
+                Some(Num::about(
+                    self.ask(format!("{function}({})", sides.first()?), self.grid)
+                        .await?
+                        .1
+                        .iter()
+                        .map(|sample| sample.1)
+                        .fold(f64::NAN, pick),
+                ))
+            };
+            let (low, high) = (extreme("min", f64::min).await?, extreme("max", f64::max).await?);
+            return because(
+                "comparison_false",
+                format!("The data is there, and the comparison is false: {} is from {low} to {high}.", shown(sides[0])),
+                None,
+            );
+        }
+        examples.iter_mut().for_each(|labels| _ = labels.remove("__name__"));
+        let [left, right] = &examples[..] else { return None };
+        let both: Vec<_> =
+            left.keys().filter(|name| right.contains_key(*name)).map(|name| quote::label(name)).collect();
+        let advice = match left.keys().eq(right.keys())
+            || binary.modifier.as_ref().is_some_and(|modifier| modifier.matching.is_some())
+        {
+            true => "Their values differ: leave such labels out with ignoring(...), or aggregate them away.".into(),
+            false => {
+                format!("Pair them with on ({}), and group_left if the left has several for each.", both.join(", "))
+            }
+        };
+        let [left, right] = [left, right].map(|labels| shown(&serde_json::json!(labels)));
+        because(
+            "labels_do_not_match",
+            format!(
+                "Both sides of {op} have series, but no labels match: the left has {left}, the right {right}. {advice}"
+            ),
+            None,
+        )
+    }
+}

@@ -1,0 +1,138 @@
+//! Why a selector matches nothing: its name, one of its matchers, or the time.
+
+use promql_parser::{
+    label::Matchers,
+    parser::{Expr, VectorSelector},
+};
+
+use super::{Found, Search, because, shown};
+use crate::{
+    analysis::{names::nearest, promql},
+    render::clip,
+    tools::prelude::*,
+};
+
+/// How far from the query's times its series are looked for.
+const SEARCHED: Span = Span::hours(30 * 24);
+
+impl Search<'_> {
+    pub(super) async fn selector(&self, expr: &Expr) -> Found {
+        let read = promql::reads(expr, self.grid.start, self.grid.end).pop()?;
+        let (cx, selector) = (self.probe.cx, read.selector);
+        let end =
+            if read.end + SEARCHED < cx.now || read.end > cx.now { cx.now } else { cx.now.min(read.end + SEARCHED) };
+        let start = (read.start.min(end) - SEARCHED)
+            .max(end - cx.config().policy.max_range.unwrap_or(Span(i64::MAX)))
+            .max(Time(0));
+        let values = async |label: &str, selector: Option<&VectorSelector>| {
+            self.spend()?;
+            self.probe
+                .values(
+                    label,
+                    &Scope {
+                        matches: selector.map(promql::bare).into_iter().collect(),
+                        start: Some(start),
+                        end: Some(end),
+                    },
+                )
+                .await
+                .ok()
+        };
+        if !values("__name__", Some(selector)).await?.is_empty() {
+            return self.out_of_time(&promql::bare(selector), (read.start, read.end), start, end).await;
+        }
+        let mut matchers: Vec<_> = selector.matchers.matchers.iter().collect();
+        matchers.sort_by_key(|matcher| matcher.name != "__name__");
+        let mut so_far = VectorSelector { matchers: Matchers::empty(), ..selector.clone() };
+        if let Some(name) = promql::name(selector) {
+            let all = values("__name__", None).await?;
+            if !all.iter().any(|other| other == name) {
+                let close = nearest(name, all.iter().map(String::as_str), 5);
+                let hint = close
+                    .first()
+                    .map_or("search_metrics finds names.".into(), |meant| format!("Did you mean {meant:?}?"));
+                return because(
+                    "no_such_metric",
+                    format!("There is no metric {:?}. {hint}", clip(name, 200)),
+                    Some(close),
+                );
+            }
+        }
+        for matcher in matchers {
+            let before =
+                Some(so_far.clone()).filter(|so_far| so_far.name.is_some() || !so_far.matchers.matchers.is_empty());
+            so_far.matchers.matchers.push(matcher.clone());
+            if values("__name__", Some(&so_far)).await?.is_empty() {
+                let existing = values(&matcher.name, before.as_ref()).await?;
+                let mut close = nearest(&matcher.value, existing.iter().map(String::as_str), 5);
+                close.extend(
+                    existing
+                        .iter()
+                        .map(String::as_str)
+                        .filter(|value| !close.contains(value))
+                        .take(15)
+                        .collect::<Vec<_>>(),
+                );
+                let mut message = format!(
+                    "The matcher {} removes every series; the label has {} values there.",
+                    shown(matcher),
+                    existing.len()
+                );
+                if existing.is_empty() {
+                    let scope = Scope {
+                        matches: before.iter().map(promql::bare).collect(),
+                        start: Some(start),
+                        end: Some(end),
+                    };
+                    let labels: Vec<String> = cx.api().data(Request::label_names(&scope)).await.ok()?;
+                    message = format!(
+                        "The matcher {} removes every series: their labels are {}.",
+                        shown(matcher),
+                        shown(&format!("{labels:?}"))
+                    );
+                }
+                return because("matcher_excludes_all", message, Some(close));
+            }
+        }
+        None
+    }
+
+    /// The series exist at other times. A coarse look finds the nearest, and a close one the last sample before.
+    async fn out_of_time(&self, selector: &str, asked: (Time, Time), start: Time, end: Time) -> Found {
+        let step = (end - start).step_for(300);
+        let seen = self
+            .ask(
+                format!("count(last_over_time({selector}[{step}]))"),
+                Grid { start: end - Span(step.0 * 298), end, step },
+            )
+            .await?
+            .1;
+        // The part that holds the asked time may have samples on either side of it.
+        for (until, _) in seen.iter().rev().filter(|(until, _)| *until - step < asked.1).take(2) {
+            let close = Grid {
+                start: *until - step,
+                end: (*until + Span::minutes(4)).min(asked.1),
+                step: Span::minutes(1).max(step.step_for(9000)),
+            };
+            if let Some(last) = self.ask(format!("max(timestamp({selector}))"), close).await?.1.last() {
+                let last = Time::from_seconds(last.1.floor());
+                let message = format!(
+                    "The last sample of {} before the time asked for was at {last}, {} earlier.",
+                    shown(&selector),
+                    Span((asked.1 - last).0 / 1000 * 1000)
+                );
+                return because(
+                    if last < asked.0 - Span::minutes(1) { "series_ended" } else { "window_too_short" },
+                    message,
+                    None,
+                );
+            }
+        }
+        let first = seen.first()?.0;
+        because(
+            "series_starts_later",
+            format!("{} has no samples until between {} and {first}.", shown(&selector), (first - step).max(asked.1)),
+            None,
+        )
+    }
+}
