@@ -7,8 +7,10 @@ import string
 import sys
 from pathlib import Path
 
+import anyio
 import pytest
 
+import mcp
 from demo import stack
 from harness.client import official, stdio
 from harness.servers import BINARY, container, run
@@ -166,6 +168,19 @@ def test_a_change_of_tools_reaches_a_stdio_client(tmp_path, configure):
         client.call_tool("broken__get_item", {"do": "grow"})
         stack.wait_for("the new tool", lambda: "broken__new" in [tool.name for tool in client.list_tools().tools])
         assert stack.wait_for("the notification", lambda: "ToolListChangedNotification" in heard)
+
+
+def test_a_change_of_tools_reaches_a_client_that_listens(tmp_path, configure):
+    async def listen():
+        async with mcp.Client(stdio(tmp_path, "proxy", "--config", configure())) as client:
+            await client.list_tools()
+            with anyio.fail_after(30):
+                async with client.listen(tools_list_changed=True) as changes:
+                    await client.call_tool("broken__get_item", {"do": "grow"})
+                    await anext(aiter(changes))
+            return [tool.name for tool in (await client.list_tools()).tools]
+
+    assert "broken__new" in anyio.run(listen)
 
 
 @pytest.mark.parametrize("negotiation", ["legacy", "auto"])
