@@ -37,7 +37,8 @@ class Bench:
         # The npm server would listen on every interface.
         (folder / "loopback.cjs").write_text(
             "const {Server} = require('net'), {listen} = Server.prototype;"
-            "Server.prototype.listen = function (port, ...rest) { return listen.call(this, +port, '127.0.0.1', ...rest) };"
+            "Server.prototype.listen = function (port, ...rest) {"
+            " return listen.call(this, +port, '127.0.0.1', ...rest) };"
         )
         npm = [
             "node",
@@ -106,7 +107,8 @@ class Bench:
         return took
 
     def cost(self) -> None:
-        wide = timed(lambda: [stack.get(f"{self.url}/api/v1/query?query=wide_bytes") for _ in range(15)]) / 15
+        direct = partial(timed, partial(stack.get, f"{self.url}/api/v1/query?query=wide_bytes"))
+        wide = median(direct() for _ in range(15))
         servers: list[tuple[str, Start, str]] = [
             ("prometheus-mcp", self.ours, "query"),
             ("npm prometheus-mcp", self.npm, "prometheus_query"),
@@ -117,7 +119,6 @@ class Bench:
                 show(
                     f"{name}: CPU per small query", server.load(self.folder, call(tool, query="up"), 8, 8)["cpu"], "ms"
                 )
-                direct = lambda: timed(lambda: stack.get(f"{self.url}/api/v1/query?query=wide_bytes"))  # noqa: E731
                 added = median(
                     timed(partial(server.post, call(tool, query="wide_bytes"))) - direct() for _ in range(31)
                 )
@@ -129,7 +130,8 @@ class Bench:
             ),
         )
         (self.folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid {self.folder}/nginx.pid; events {{}} http {{ access_log off; {temporary}"
+            f"daemon off; master_process off; pid {self.folder}/nginx.pid; events {{}}"
+            f"http {{ access_log off; {temporary}"
             f"upstream p {{ server {self.url[7:]}; keepalive 16; }} server {{ listen 127.0.0.1:{port};"
             'location / { proxy_pass http://p; proxy_http_version 1.1; proxy_set_header Connection ""; } } }'
         )

@@ -1,4 +1,7 @@
-"""Measures find_anomalies through the real server and a real Prometheus: python -m bench.accuracy [FIRST_SEED] [NAB_FOLDER]."""
+"""Measures find_anomalies through the real server and a real Prometheus.
+
+python -m bench.accuracy [FIRST_SEED] [NAB_FOLDER]
+"""
 
 import csv
 import json

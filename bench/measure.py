@@ -71,10 +71,12 @@ class Running:
         script = [f"wrk.headers['{name}'] = '{value}'" for name, value in self.headers.items()]
         script += [f"wrk.method, wrk.body = 'POST', [==[{body}]==]"]
         script += [
-            "function response(status, _, body) if status ~= 200 or body:find('\"isError\":true') then print('FAILED') end end"
+            "function response(status, _, body)",
+            "if status ~= 200 or body:find('\"isError\":true') then print('FAILED') end end",
         ]
         script += [
-            "function done(s, l) local e = s.errors print('=', s.requests, e.connect + e.read + e.write + e.timeout, l:percentile(99)) end"
+            "function done(s, l) local e = s.errors",
+            "print('=', s.requests, e.connect + e.read + e.write + e.timeout, l:percentile(99)) end",
         ]
         (folder / "load.lua").write_text("\n".join(script))
         before, options = self.cpu(), ["-t1", f"-c{clients}", f"-d{seconds}", "--timeout=30", f"-s{folder}/load.lua"]

@@ -36,7 +36,8 @@ const config :Workerd.Config = (
   services = [
     (name = "main", worker = (
       compatibilityDate = "{DEPLOYMENT["compatibility_date"]}",
-      modules = [(name = "index.js", esModule = embed "index.js"), (name = "index_bg.wasm", wasm = embed "index_bg.wasm")],
+      modules = [(name = "index.js", esModule = embed "index.js"),
+                 (name = "index_bg.wasm", wasm = embed "index_bg.wasm")],
       durableObjectNamespaces = [(className = "{objects["class_name"]}", uniqueKey = "buckets", enableSql = true)],
       durableObjectStorage = (localDisk = "objects"),
       bindings = [{", ".join(bindings)}])),

@@ -35,12 +35,12 @@ END
   (cd "$root/apt" && apt-get -qq -c conf download "$@" && for deb in *.deb; do dpkg-deb -x "$deb" "$root" && rm "$deb"; done)
 }
 
-# server NAME SUITE PACKAGE… : a Go server, linked as .tools/bin/NAME. Homebrew has it under $brew.
+# server NAME SUITE PROGRAM PACKAGE…: a Go server, linked as .tools/bin/NAME. Homebrew has it under $brew.
 server() {
   local name=$1 suite=$2 program=$3
   [ -x "$tools/bin/$name" ] && return
   if [ "$(uname)" = Darwin ]; then
-    brew install "$brew" && ln -sf "$(brew --prefix)/bin/${brew_program:-$program}" "$tools/bin/$name"
+    brew install "${brew:?}" && ln -sf "$(brew --prefix)/bin/${brew_program:-$program}" "$tools/bin/$name"
   else
     [ -x "$tools/$suite/usr/bin/$program" ] || unpack "$suite" "${@:4}"
     ln -sf "../$suite/usr/bin/$program" "$tools/bin/$name"

@@ -128,3 +128,16 @@ def test_a_series_that_stops_being_a_number_has_vanished(seeded):
         180, **{f"a{n}": noisy(lambda _: 50, n) for n in range(9)}, b=lambda ago: "+Inf" if ago < 30 else 50
     )(180)
     assert [(one["labels"]["pod"], one["kind"]) for one in found["anomalies"]] == [("b", "vanished")]
+
+
+def test_a_nightly_job_is_no_finding_but_the_same_burst_at_noon_is(seeded):
+    nightly = lambda ago: 100 + (50 + 3 * (ago // 1440)) * (600 < ago % 1440 < 610)
+    find = seeded(10080, a=noisy(nightly, 1), b=noisy(lambda ago: nightly(ago) + 90 * (3000 < ago < 3010), 2))
+    assert find(10080, query='m{pod="a"}')["anomalies"] == []
+    assert [seconds(one["onset"]) for one in find(10080, query='m{pod="b"}')["anomalies"]] == [END - 3009 * 60]
+
+
+def test_a_series_that_falls_back_from_a_common_step_changed_then(seeded):
+    step = lambda ago: 100 + 50 * (ago < 200)
+    find = seeded(360, a=noisy(step, 1), b=noisy(step, 2), c=noisy(lambda ago: step(ago) - 50 * (ago < 90), 3))
+    assert [(one["labels"]["pod"], seconds(one["onset"])) for one in find(360)["anomalies"]] == [("c", END - 89 * 60)]

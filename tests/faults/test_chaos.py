@@ -15,7 +15,8 @@ from harness.mock import vector
 CALL = json.dumps(
     {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "query", "arguments": {"query": "hang"}}}
 )
-REQUEST = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(CALL)}\r\n\r\n{CALL}".encode()
+HEAD = "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+REQUEST = f"{HEAD}Content-Length: {len(CALL)}\r\n\r\n{CALL}".encode()
 
 
 def misbehave(seen):

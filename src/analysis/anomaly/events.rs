@@ -71,7 +71,9 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
     let describe = |event: &Event| describe(trace, sparse.as_ref(), event, typical, peers);
     // A trend is never quite straight.
     events.retain(|event| event.height.abs() > 0.1 * trend.abs());
-    events.retain(|event| describe(event).is_some() && !is_weekly(trace, event, steps_in_a_day));
+    events.retain(|event| {
+        describe(event).is_some() && !is_weekly(trace, event, steps_in_a_day) && !is_daily(trace, event, steps_in_a_day)
+    });
     let mut found: Vec<Finding> = merge(events).iter().filter_map(describe).collect();
     // A climb is seen as steps that never level off.
     let (first, last) = (median(&trace.values[..5]), median(&trace.values[count - 5..]));
@@ -202,6 +204,18 @@ fn is_weekly(trace: &Trace, event: &Event, day: usize) -> bool {
     to - from > day / 12 && event.end.is_some() && (is_alike(-1) || is_alike(1))
 }
 
+/// Whether it is a brief burst that two of the nearest days have at the same time, as a nightly job does.
+fn is_daily(trace: &Trace, event: &Event, day: usize) -> bool {
+    let Some(end) = event.end.map(|end| trace.at[end.min(trace.at.len() - 1)]) else { return false };
+    let (from, to) = (trace.at[event.onset].saturating_sub(day / 144), end + day / 144);
+    let extreme = |days: isize| {
+        let shift = |at: usize| at.saturating_add_signed(days * day as isize);
+        quantile(trace.between(shift(from), shift(to)).iter().copied(), f64::from(event.height > 0.0))
+    };
+    let is_alike = |days: &isize| (extreme(0) - extreme(*days)) / event.height < 0.3;
+    to - from < day / 6 && [-2, -1, 1, 2].into_iter().filter(is_alike).count() >= 2
+}
+
 fn describe(trace: &Trace, sparse: Option<&Sparse>, event: &Event, noise: f64, peers: usize) -> Option<Finding> {
     let (values, onset) = (&trace.values, event.onset);
     let during = values
@@ -227,7 +241,7 @@ fn describe(trace: &Trace, sparse: Option<&Sparse>, event: &Event, noise: f64, p
     if (after - before) / event.height < 0.3 || change < LEAST_CHANGE * size / 2.0 {
         return None;
     }
-    let lasting = (during.len() as f64).min(16.0).powf(0.15);
+    let lasting = if peers == 1 && is_spike { 1.0 } else { (during.len() as f64).min(16.0).powf(0.15) };
     let clear = change / noise.max(f64::MIN_POSITIVE);
     // Among many series, those with no noise at all must not always come first.
     let score = if peers == 1 {

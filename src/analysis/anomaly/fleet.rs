@@ -123,10 +123,22 @@ pub fn split_off_common(mut all: Vec<Finding>, traces: &[Trace], steps: usize) -
             findings.own.extend_from_slice(group);
         } else {
             findings.own.extend(exceptional(group).cloned());
+            if group.iter().filter(|one| one.end.is_some()).count() * 2 < group.len() {
+                findings.own.extend(group.iter().filter_map(|one| fall_back(one, &traces[one.series])));
+            }
             findings.common.push(group[group.len() / 2].clone());
         }
     }
     findings
+}
+
+/// A series that made a common move and then suddenly undid it, while the others stayed, changed at that time.
+fn fall_back(moved: &Finding, trace: &Trace) -> Option<Finding> {
+    let onset = moved.end.filter(|_| moved.is_of_values())?;
+    let (before, after) =
+        (median(trace.between(onset.saturating_sub(60), onset)), median(trace.between(onset, onset + 60)));
+    let undone = Finding { kind: Kind::LevelShift, onset, end: None, before, after, ..moved.clone() };
+    (undone.height() / moved.height() < -0.5).then_some(undone)
 }
 
 fn proportion(finding: &Finding) -> f64 {

@@ -44,15 +44,26 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alon
     let gaps = heights.windows(2).enumerate().skip(MOST).map(|(rank, pair)| (rank + 1) as f64 * (pair[0] - pair[1]));
     let habit = heights.get(MOST).map_or(0.0, |fourth| (fourth + TAIL * mean(gaps)).max(1.6 * fourth));
     // Real series are burstier than that. One that is looked at alone may name its worst burst, if that is far out.
-    let far_out =
-        heights.get(MOST + 2).filter(|_| is_alone && robust > 0.0).map(|sixth| (1.1 * sixth).max(FAR_OUT * robust));
+    let far_out = heights.get(3 * MOST).filter(|_| is_alone).map(|tenth| (1.1 * tenth).max(FAR_OUT * robust));
     let habit = habit.min(far_out.unwrap_or(f64::INFINITY));
     // A noise that was measured on few independent values is itself uncertain, as in Student's t.
     let freedom = 1.5 * signal.len() as f64 / memory;
     let least = noise * (freedom * ((needed * needed / freedom).exp() - 1.0)).sqrt();
     peaks.truncate(MOST);
-    peaks.retain(|peak| peak.height.abs() > least.max(habit));
+    peaks.retain(|peak| {
+        let slack = if peak.span.len() == 1 { lopsided(&rest, peak.height.signum(), needed) } else { 0.0 };
+        peak.height.abs() > least.max(habit).max(robust * slack)
+    });
     (peaks, noise)
+}
+
+/// How far out, in deviations, noise that leans to this side gets as seldom as normal noise gets to `needed`.
+/// It is taken to be log-normal, with only the lean that the signal is long enough to prove.
+fn lopsided(signal: &[f64], side: f64, needed: f64) -> f64 {
+    let reach = |share: f64| quantile(signal.iter().map(|value| value * side), share);
+    let lean = ((reach(0.95) - reach(0.5)) / (reach(0.5) - reach(0.05))).ln() / 1.645;
+    let lean = (lean - 0.7 / (signal.len() as f64).sqrt()).min(0.35);
+    if lean > 0.0 { (lean * needed).exp_m1() / lean } else { needed }
 }
 
 const TAIL: f64 = 5.0;

@@ -45,6 +45,14 @@ impl<'a> Sparse<'a> {
         sum / steps
     }
 
+    /// Whether it is many times as high as the usual blip. Events that come at random seldom pile up so.
+    fn towers(&self, during: &Range<usize>) -> bool {
+        let height = |range: &Range<usize>| {
+            self.trace.values[range.clone()].iter().map(|value| (value - self.base).abs()).fold(0.0, f64::max)
+        };
+        height(during) > 8.0 * quantile(self.blips.iter().map(height), 0.4)
+    }
+
     /// Whether blips that came at random, as often as they do elsewhere in the series, could add up to this.
     pub fn could_be_chance(&self, during: Range<usize>, peers: usize) -> bool {
         let others: Vec<f64> = self
@@ -53,7 +61,7 @@ impl<'a> Sparse<'a> {
             .filter(|blip| blip.end <= during.start || blip.start >= during.end)
             .map(|blip| self.area(blip.clone()))
             .collect();
-        if others.is_empty() {
+        if others.is_empty() || peers == 1 && self.towers(&during) {
             return false;
         }
         let (one, count) = (quantile(others.iter().copied(), 0.4), self.trace.values.len() as f64);
