@@ -4,7 +4,7 @@ use crate::{
     analysis::{explain, lint, promql},
     config::yaml,
     prometheus::{
-        split::{List, Splitter},
+        split::{List, Splitter, decode},
         time::{Span, Time, When},
     },
     recovery::{Observed, Rules, classify},
@@ -14,8 +14,9 @@ use crate::{
 pub fn reply(bytes: &[u8]) {
     let split = |size: usize| {
         let (mut splitter, mut lifted) = (Splitter::new(List::Result), Vec::new());
-        bytes.chunks(size).for_each(|chunk| _ = splitter.feed(chunk, |one| Ok::<_, ()>(lifted.push(one.to_vec()))));
-        (lifted, splitter.into_envelope())
+        let mut keep = |one: &[u8]| decode(one, |value: serde_json::Value| lifted.push(value));
+        let fed = bytes.chunks(size).try_for_each(|chunk| splitter.feed(chunk, &mut keep));
+        (lifted, fed.map(|()| splitter.into_envelope()))
     };
     assert_eq!(split(1), split(bytes.len().max(1)));
 }

@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
+use http::{Method, Request, StatusCode, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reply::Response;
 
@@ -124,7 +124,7 @@ impl Front {
         }
     }
 
-    async fn post<B>(&self, mut parts: Parts, body: B, caller: Caller) -> Response
+    async fn post<B>(&self, parts: Parts, body: B, caller: Caller) -> Response
     where
         B: http_body::Body<Error: Into<BoxError>>,
     {
@@ -146,10 +146,9 @@ impl Front {
         {
             return oidc.insufficient_scope().into_response();
         }
-        // Every answer is plain JSON, so there is nothing to negotiate.
-        parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+
         if body.trim_ascii_start().starts_with(b"[") {
-            return batch::answer(&*self.endpoints, parts, &body, caller).await;
+            return Box::pin(batch::answer(&*self.endpoints, parts, &body, caller)).await;
         }
         self.endpoints.mcp(parts, body, caller).await
     }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use rmcp::model::ErrorData;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 pub type Response = http::Response<Bytes>;
@@ -24,8 +25,10 @@ pub fn text(status: StatusCode, message: impl std::fmt::Display) -> Response {
     typed(status, "text/plain; charset=utf-8", format!("{message}\n"))
 }
 
-pub fn json(status: StatusCode, value: &Value) -> Response {
-    typed(status, "application/json", value.to_string())
+pub fn json(status: StatusCode, value: &impl Serialize) -> Response {
+    let mut body = Vec::with_capacity(1000);
+    serde_json::to_writer(&mut body, value).expect("replies have only text as keys");
+    typed(status, "application/json", body)
 }
 
 pub fn rpc_error(status: StatusCode, id: &Value, error: ErrorData) -> Response {

@@ -1,4 +1,4 @@
-//! MCP over plain request and reply, in both eras, for hosts where the SDK's service cannot run.
+//! MCP over plain request and reply, in both eras, on every HTTP host.
 
 use async_trait::async_trait;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -13,12 +13,13 @@ use super::{
     reply::{self, Response},
 };
 use crate::{
-    mcp::{Caller, Server},
+    mcp::{Caller, Interrupt, Server},
     render::clip,
 };
 
 const MODERN: &str = "2026-07-28";
 const META: &str = "io.modelcontextprotocol/";
+const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 const HEADER_MISMATCH: ErrorCode = ErrorCode(-32020);
 
 pub struct Rpc(pub std::sync::Arc<Server>);
@@ -41,13 +42,33 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<V
 
 #[async_trait]
 impl Endpoints for Rpc {
-    async fn mcp(&self, parts: Parts, body: Bytes, mut caller: Caller) -> Response {
+    async fn mcp(&self, parts: Parts, body: Bytes, caller: Caller) -> Response {
+        self.reply(&parts, &body, caller, std::future::pending()).await
+    }
+}
+
+#[derive(Serialize)]
+struct Answer<'a, T> {
+    jsonrpc: &'static str,
+    id: &'a Value,
+    result: T,
+}
+
+impl Rpc {
+    /// Answers one message. A tool call ends early at `interrupt`, and is cancelled if this is dropped.
+    pub async fn reply(
+        &self,
+        parts: &Parts,
+        body: &[u8],
+        mut caller: Caller,
+        interrupt: impl Future<Output = Interrupt> + Send,
+    ) -> Response {
         if !text(&parts.headers, header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with("application/json"))
         {
             return reply::text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json.");
         }
         let refuse = |id: &Value, error| reply::rpc_error(StatusCode::BAD_REQUEST, id, error);
-        let (id, method, params) = match serde_json::from_slice::<Message>(&body) {
+        let (id, method, params) = match serde_json::from_slice::<Message>(body) {
             Err(problem) if !problem.is_data() => {
                 return refuse(&Value::Null, ErrorData::parse_error(format!("Parse error: {problem}"), None));
             }
@@ -80,25 +101,26 @@ impl Endpoints for Rpc {
             .get("_meta")
             .and_then(|meta| RequestMetaObject::deserialize(meta).ok())
             .inspect(|meta| caller.read_meta(meta));
-        match self.answer(&method, params, caller, is_modern).await {
-            Ok(mut result) => {
+        let answer = match method.as_str() {
+            "tools/call" => self.call(params, caller, interrupt, is_modern).await.map(|result| success(&id, result)),
+            _ => Box::pin(self.answer(&method, params, caller, is_modern)).await.map(|mut result| {
                 if is_modern {
                     result["resultType"] = "complete".into();
-                    result["_meta"][format!("{META}serverInfo")] = json!(Server::implementation());
+                    result["_meta"][SERVER_INFO] = json!(Server::implementation());
                 } else if let Some(fields) = result.as_object_mut() {
                     fields.retain(|name, _| !matches!(name.as_str(), "resultType" | "ttlMs" | "cacheScope"));
                 }
-                let mut answer = json!({"jsonrpc": "2.0", "id": id});
-                answer["result"] = result;
-                reply::json(StatusCode::OK, &answer)
-            }
+                success(&id, result)
+            }),
+        };
+        match answer {
+            Ok(response) => response,
             Err(mut error) => {
                 if is_modern && error.code == ErrorCode::RESOURCE_NOT_FOUND {
                     error.code = ErrorCode::INVALID_PARAMS;
                 }
                 let status = match error.code {
                     ErrorCode::METHOD_NOT_FOUND if is_modern => StatusCode::NOT_FOUND,
-
                     _ => StatusCode::OK,
                 };
                 reply::rpc_error(status, &id, error)
@@ -107,13 +129,17 @@ impl Endpoints for Rpc {
     }
 }
 
+fn success(id: &Value, result: impl Serialize) -> Response {
+    reply::json(StatusCode::OK, &Answer { jsonrpc: "2.0", id, result })
+}
+
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default().trim())
 }
 
 /// Whether the request is of 2026-07-28, whose headers must repeat what its body says.
 fn era(headers: &HeaderMap, method: &str, params: &Value) -> Result<bool, ErrorData> {
-    let meta = |key: &str| &params["_meta"][format!("{META}{key}")];
+    let meta = |key: &str| params.get("_meta").map_or(&Value::Null, |meta| &meta[format!("{META}{key}")]);
     let (in_header, in_body) = (text(headers, "mcp-protocol-version"), meta("protocolVersion").as_str());
     let mismatch = |name: &str| {
         ErrorData::new(HEADER_MISMATCH, format!("The header {name} is missing, or differs from the body"), None)
@@ -169,17 +195,26 @@ fn written(result: impl Serialize) -> Result<Value, ErrorData> {
 }
 
 impl Rpc {
+    /// Apart from the other methods, since its result is large and is written without a copy.
+    async fn call(
+        &self,
+        params: Value,
+        caller: Caller,
+        interrupt: impl Future<Output = Interrupt> + Send,
+        is_modern: bool,
+    ) -> Result<CallToolResult, ErrorData> {
+        let call: CallToolRequestParams = read(params)?;
+        let mut result = self.0.call_tool(&call.name, call.arguments.unwrap_or_default(), caller, interrupt).await?;
+        result.result_type = is_modern.then_some(ResultType::COMPLETE);
+        if is_modern {
+            result.meta.get_or_insert_default().insert(SERVER_INFO.into(), json!(Server::implementation()));
+        }
+        Ok(result)
+    }
+
     async fn answer(&self, method: &str, params: Value, caller: Caller, is_modern: bool) -> Result<Value, ErrorData> {
         let server = &self.0;
         match (method, is_modern) {
-            ("tools/call", _) => {
-                let call: CallToolRequestParams = read(params)?;
-                written(
-                    server
-                        .call_tool(&call.name, call.arguments.unwrap_or_default(), caller, std::future::pending())
-                        .await?,
-                )
-            }
             ("tools/list", _) => written(server.list_tools(&caller).await),
             ("resources/list", _) => written(server.list_resources()),
             ("resources/templates/list", _) => written(server.list_resource_templates()),

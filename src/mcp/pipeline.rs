@@ -50,7 +50,9 @@ impl Server {
         }
         let found = match self.catalog.find(name) {
             Some(entry) => Either::Left(entry),
-            None => Either::Right(self.find_proxied(name, &caller).await.ok_or_else(|| self.unknown_tool(name))?),
+            None => {
+                Either::Right(Box::pin(self.find_proxied(name, &caller)).await.ok_or_else(|| self.unknown_tool(name))?)
+            }
         };
         let name: &str = &if let Either::Right(found) = &found { found.name() } else { name.into() };
         let (started, span) =
@@ -89,7 +91,7 @@ impl Server {
             how_to_tell: None,
         };
         match parsed {
-            Err(failure) => self.failed(&failure, &call, &cx).await.0,
+            Err(failure) => Box::pin(self.failed(&failure, &call, &cx)).await.0,
             Ok((job, arguments)) => {
                 let how_to_tell = match spec.effect {
                     Effect::Changes { how_to_tell, .. } if arguments["dry_run"] != true => Some(how_to_tell),

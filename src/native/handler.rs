@@ -1,4 +1,4 @@
-//! Connects rmcp to the core.
+//! Connects rmcp, which speaks MCP on stdio, to the core.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -12,19 +12,18 @@ use tokio_util::sync::CancellationToken;
 
 use crate::mcp::{Caller, Interrupt, Server};
 
-#[derive(Clone)]
 pub struct Handler {
     server: Arc<Server>,
     tools_changed: watch::Receiver<()>,
     /// Cancelled when the time to finish calls in flight has run out.
     give_up: CancellationToken,
     #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
-    log_level: Arc<Mutex<Option<LoggingLevel>>>,
+    log_level: Mutex<Option<LoggingLevel>>,
 }
 
 impl Handler {
     pub fn new(server: Arc<Server>, give_up: CancellationToken, tools_changed: watch::Receiver<()>) -> Self {
-        Self { server, give_up, tools_changed, log_level: Arc::default() }
+        Self { server, give_up, tools_changed, log_level: Mutex::default() }
     }
 
     #[expect(deprecated, reason = "clients of older revisions still ask for logs")]
@@ -41,12 +40,9 @@ impl Handler {
     }
 }
 
-fn caller(context: &mut RequestContext<RoleServer>) -> Caller {
-    let parts = context.extensions.get_mut::<http::request::Parts>();
-    // Only stdio remembers a handshake. A stateless client of an older revision would be named as the SDK.
-    let handshake = context.peer.peer_info().filter(|_| parts.is_none()).map(|info| info.client_info.name.clone());
-    let mut caller = parts.and_then(|parts| parts.extensions.remove::<Caller>()).unwrap_or_default();
-    caller.client = handshake;
+fn caller(context: &RequestContext<RoleServer>) -> Caller {
+    let client = context.peer.peer_info().map(|info| info.client_info.name.clone());
+    let mut caller = Caller { client, ..Caller::default() };
     caller.read_meta(&context.meta);
     caller
 }
@@ -73,8 +69,8 @@ impl ServerHandler for Handler {
         self.server.info()
     }
 
-    async fn list_tools(&self, _: Page, mut context: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
-        signed!(context, self.server.list_tools(&caller(&mut context)).await)
+    async fn list_tools(&self, _: Page, context: RequestContext<RoleServer>) -> Answer<ListToolsResult> {
+        signed!(context, self.server.list_tools(&caller(&context)).await)
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
@@ -107,9 +103,9 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        mut context: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Answer<CallToolResponse> {
-        let caller = caller(&mut context);
+        let caller = caller(&context);
         let interrupt = async {
             tokio::select! {
                 () = context.ct.cancelled() => Interrupt::Cancelled,
@@ -138,9 +134,9 @@ impl ServerHandler for Handler {
     async fn complete(
         &self,
         asked: CompleteRequestParams,
-        mut context: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Answer<CompleteResult> {
-        signed!(context, self.server.complete(asked, &caller(&mut context)).await?)
+        signed!(context, self.server.complete(asked, &caller(&context)).await?)
     }
 
     async fn list_resources(&self, _: Page, context: RequestContext<RoleServer>) -> Answer<ListResourcesResult> {

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{StatusCode, request::Parts};
-use http_body_util::{BodyExt, Full};
-use rmcp::transport::streamable_http_server::{
-    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-};
+use http_body_util::Full;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +17,6 @@ use super::{
     config_file,
     embedded_metrics::EmbeddedMetrics,
     files::Watched,
-    handler::Handler,
     http_config::HttpConfig,
     metrics::Metrics,
     upstream::Upstream,
@@ -28,10 +25,11 @@ use super::{
 use crate::{
     config::{Config, ConfigError, Settings},
     http::{
-        Endpoints, Front, MAX_BODY_BYTES, auth,
+        Endpoints, Front, auth,
         reply::{self, Response},
+        rpc::Rpc,
     },
-    mcp::{Caller, Server},
+    mcp::{Caller, Interrupt, Server},
     platform::{Meter, Platform},
 };
 
@@ -42,7 +40,7 @@ pub struct Service(pub(crate) Arc<Inner>);
 pub struct Inner {
     pub front: Front,
     pub assembly: Assembly,
-    pub handler: Handler,
+
     pub web: Arc<Watched<WebFile>>,
     pub metrics: Arc<Metrics>,
     /// Fails the calls still in flight, so that each is answered before the process ends.
@@ -97,17 +95,9 @@ impl Service {
             };
         let assembly = Assembly::new(given, config, meter, is_open).await?;
         let server = Arc::clone(&assembly.server);
-        let handler = Handler::new(Arc::clone(&server), give_up.clone(), assembly.hub.changed.subscribe());
-        let endpoints = Arc::new(Native::new(handler.clone(), Arc::clone(&metrics), &server.config));
+        let endpoints = Arc::new(Native::new(&server, Arc::clone(&metrics), give_up.clone()));
         metrics.ready.set(1);
-        Ok(Self(Arc::new(Inner {
-            front: Front { server, authenticator, endpoints },
-            assembly,
-            handler,
-            web,
-            metrics,
-            give_up,
-        })))
+        Ok(Self(Arc::new(Inner { front: Front { server, authenticator, endpoints }, assembly, web, metrics, give_up })))
     }
 
     pub(crate) fn server(&self) -> &Arc<Server> {
@@ -124,23 +114,19 @@ pub async fn start_lambda() -> Result<Service, ConfigError> {
 
 struct Native {
     /// Absent on stdio, where a port serves only metrics and pages.
-    mcp: Option<StreamableHttpService<Handler, NeverSessionManager>>,
+    mcp: Option<Rpc>,
+    give_up: CancellationToken,
     metrics: Arc<Metrics>,
     scrapes: Option<Semaphore>,
 }
 
 impl Native {
-    fn new(handler: Handler, metrics: Arc<Metrics>, config: &Config) -> Self {
-        // The front has checked the host and the origin, in a way that suits gateways too.
-        let stateless = StreamableHttpServerConfig::default()
-            .with_legacy_session_mode(false)
-            .with_json_response(true)
-            .with_max_request_body_bytes(MAX_BODY_BYTES)
-            .disable_allowed_hosts();
-        let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), stateless);
+    fn new(server: &Arc<Server>, metrics: Arc<Metrics>, give_up: CancellationToken) -> Self {
+        let config = &server.config;
         let most = if config.web.max_scrapes == 0 { Semaphore::MAX_PERMITS } else { config.web.max_scrapes };
         Self {
-            mcp: (config.platform != Platform::Stdio).then_some(mcp),
+            mcp: (config.platform != Platform::Stdio).then(|| Rpc(Arc::clone(server))),
+            give_up,
             metrics,
             scrapes: (config.platform != Platform::Lambda).then(|| Semaphore::new(most)),
         }
@@ -149,14 +135,11 @@ impl Native {
 
 #[async_trait]
 impl Endpoints for Native {
-    async fn mcp(&self, mut parts: Parts, body: Bytes, caller: Caller) -> Response {
+    async fn mcp(&self, parts: Parts, body: Bytes, caller: Caller) -> Response {
         let Some(mcp) = &self.mcp else {
             return reply::text(StatusCode::NOT_FOUND, "This server speaks MCP on stdio; see --mcp.transport.");
         };
-        parts.extensions.insert(caller);
-        let (head, body) = mcp.handle(http::Request::from_parts(parts, Full::new(body))).await.into_parts();
-        let Ok(body) = body.collect().await;
-        Response::from_parts(head, body.to_bytes())
+        mcp.reply(&parts, &body, caller, self.give_up.cancelled().map(|()| Interrupt::ShuttingDown)).await
     }
 
     async fn metrics(&self) -> Option<Response> {

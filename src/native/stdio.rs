@@ -22,7 +22,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use super::Service;
+use super::{Service, handler::Handler};
 
 const MAX_LINE_BYTES: usize = crate::http::MAX_BODY_BYTES;
 /// rmcp waits 5 s for answers once the input ends. Calls still running just before that are failed, and so answered.
@@ -40,7 +40,12 @@ pub async fn serve(service: &Service, stop: CancellationToken) -> Result<(), Str
         give_up.cancel();
     });
     let lines = Lines { input, output: output.clone(), refusals: refusals.clone() };
-    match service.0.handler.clone().serve(lines).await {
+    let handler = Handler::new(
+        Arc::clone(service.server()),
+        service.0.give_up.clone(),
+        service.0.assembly.hub.changed.subscribe(),
+    );
+    match handler.serve(lines).await {
         Ok(running) => _ = running.waiting().await,
         Err(_) if output.stop.is_cancelled() => {}
         Err(problem) => output.break_off(format!("the client did not start properly: {problem}")),

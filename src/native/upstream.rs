@@ -5,7 +5,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header, uri::Scheme};
 use reqwest::{NoProxy, Proxy, redirect::Policy};
 
 use super::{files::Watched, http_config::HttpConfig, oauth2, tls};
@@ -59,6 +59,10 @@ impl Transport for Upstream {
             {
                 authorizer.authorize(&mut request).await.map_err(unavailable)?;
             }
+        }
+        // Plain HTTP means a near network, where compressing takes Prometheus longer than sending.
+        if request.uri().scheme() == Some(&Scheme::HTTP) {
+            request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         }
         let mut reply = self.client.get().execute(request.try_into().map_err(fault)?).await.map_err(fault)?;
         let (mut head, ()) = http::Response::new(()).into_parts();

@@ -8,14 +8,17 @@ use std::{
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{HeaderValue, Method, header};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 
 use super::{
     model::{LabelPairs, QueryData, Series, or_default},
     request::{Request, Scope, Verb},
     source::Source,
-    split::{List, Splitter},
+    split::{List, Splitter, decode},
     time::{Span, Time},
 };
 use crate::{
@@ -108,7 +111,7 @@ impl Client<'_> {
         request: Request,
         mut each: impl FnMut(Series<'_>) + Send,
     ) -> Result<QueryData, Failure> {
-        self.stream(request, List::Result, |bytes| serde_json::from_slice(bytes).map(&mut each)).await
+        self.stream(request, List::Result, |bytes| decode(bytes, &mut each)).await
     }
 
     /// Shows `each` the label sets of a `series` request as they arrive.
@@ -117,15 +120,14 @@ impl Client<'_> {
         request: Request,
         mut each: impl FnMut(LabelPairs<'_>) + Send,
     ) -> Result<(), Failure> {
-        let lift = |bytes: &[u8]| serde_json::from_slice(bytes).map(&mut each);
-        self.stream::<Value>(request, List::Data, lift).await.map(drop)
+        self.stream::<Value>(request, List::Data, |bytes| decode(bytes, &mut each)).await.map(drop)
     }
 
     async fn stream<T: DeserializeOwned + Default>(
         self,
         request: Request,
         list: List,
-        mut lift: impl FnMut(&[u8]) -> serde_json::Result<()> + Send,
+        mut lift: impl FnMut(&[u8]) -> Option<usize> + Send,
     ) -> Result<T, Failure> {
         let limits = &self.cx.config().limits;
         self.measured(&request, async {
@@ -134,7 +136,7 @@ impl Client<'_> {
             while let Some(chunk) = body.next().await {
                 let chunk = chunk.map_err(|fault| self.network(fault))?;
                 received += chunk.len();
-                splitter.feed(&chunk, |bytes| lift(bytes).map_err(|_| self.foreign(&request, status, bytes)))?;
+                splitter.feed(&chunk, &mut lift).map_err(|element| self.foreign(&request, status, &element))?;
                 for (size, limit) in [(received, limits.streamed_reply), (splitter.held(), limits.whole_reply)] {
                     if size > limit {
                         return Err(Failure::TooLarge { limit, setting: "--prometheus.max-response-bytes" });
@@ -167,16 +169,16 @@ impl Client<'_> {
 
     /// Counts series up to `most`, and reads no further: older back ends ignore `limit`.
     async fn count_series(self, scope: &Scope, most: usize) -> Result<usize, Failure> {
-        let Opened { mut body, .. } = self.open(&Request::series(scope).with("limit", most.to_string())).await?;
+        let request = Request::series(scope).with("limit", most.to_string());
+        let Opened { status, mut body } = self.open(&request).await?;
         let (mut splitter, mut count) = (Splitter::new(List::Data), 0);
         while count < most
             && splitter.held() <= self.cx.config().limits.whole_reply
             && let Some(chunk) = body.next().await
         {
-            splitter.feed(&chunk.map_err(|fault| self.network(fault))?, |_| {
-                count += 1;
-                Ok::<_, Failure>(())
-            })?;
+            let tally = |bytes: &[u8]| decode(bytes, |_: IgnoredAny| count += 1);
+            let chunk = chunk.map_err(|fault| self.network(fault))?;
+            splitter.feed(&chunk, tally).map_err(|element| self.foreign(&request, status, &element))?;
         }
         Ok(count)
     }

@@ -1,5 +1,14 @@
 //! Lifts the elements of one long array out of a JSON reply as its bytes arrive, so that it is never held whole.
 
+use serde::Deserialize;
+
+/// Shows `each` the value that the bytes begin with, if it is whole, and gives its length.
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], each: impl FnOnce(T)) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
+    each(values.next()?.ok()?);
+    Some(values.byte_offset())
+}
+
 /// The array whose objects are lifted out.
 #[derive(Clone, Copy)]
 pub enum List {
@@ -9,12 +18,14 @@ pub enum List {
     Data,
 }
 
-/// Finds where elements start and end; serde checks and decodes them. All other bytes collect in the envelope.
+/// Finds where elements start, and where those end that span chunks. All other bytes collect in the envelope.
 pub struct Splitter {
     list: List,
     envelope: Vec<u8>,
     /// The start of an element that an earlier chunk left unfinished.
     partial: Vec<u8>,
+    /// The length of the last element.
+    usual: usize,
     depth: usize,
     in_list: bool,
     in_element: bool,
@@ -27,7 +38,7 @@ impl Splitter {
     pub fn new(list: List) -> Self {
         let (envelope, partial) = Default::default();
         let [in_list, in_element, lifted, in_string, escaped] = [false; 5];
-        Self { list, envelope, partial, depth: 0, in_list, in_element, lifted, in_string, escaped }
+        Self { list, envelope, partial, usual: 0, depth: 0, in_list, in_element, lifted, in_string, escaped }
     }
 
     /// Bytes held back so far.
@@ -40,13 +51,16 @@ impl Splitter {
         self.envelope
     }
 
-    pub fn feed<E>(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    /// `each` reads elements as [`decode`] does. One that it cannot read though it is whole is the error.
+    pub fn feed(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> Option<usize>) -> Result<(), Vec<u8>> {
         let (key, list_depth): (&[u8], usize) = match self.list {
             List::Result => (b"\"result\"", 3),
             List::Data => (b"\"data\"", 2),
         };
-        let mut start = 0;
-        for (at, &byte) in chunk.iter().enumerate() {
+        let (mut start, mut next) = (0, 0);
+        while let Some(&byte) = chunk.get(next) {
+            let at = next;
+            next += 1;
             if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
                 self.escaped = !self.escaped && byte == b'\\';
@@ -56,7 +70,14 @@ impl Splitter {
                     b'{' | b'[' => {
                         self.depth += 1;
                         if self.in_list && self.depth == list_depth + 1 && byte == b'{' {
-                            (self.in_element, self.lifted, start) = (true, true, at);
+                            self.lifted = true;
+                            // One that seems to end in this chunk is read just once, by its decoder.
+                            if let Some(length) = (chunk.len() - at > self.usual).then(|| each(&chunk[at..])).flatten()
+                            {
+                                (self.usual, self.depth, next) = (length, list_depth, at + length);
+                                continue;
+                            }
+                            (self.in_element, start) = (true, at);
                         } else if self.depth == list_depth && byte == b'[' {
                             let before = self.envelope.trim_ascii_end().strip_suffix(b":");
                             self.in_list = before.is_some_and(|before| before.trim_ascii_end().ends_with(key));
@@ -67,7 +88,9 @@ impl Splitter {
                         self.in_list &= self.depth >= list_depth;
                         if self.in_element && self.depth == list_depth {
                             self.in_element = false;
-                            self.finish_element(&chunk[start..=at], &mut each)?;
+                            self.partial.extend_from_slice(&chunk[start..=at]);
+                            self.usual = each(&self.partial).ok_or_else(|| std::mem::take(&mut self.partial))?;
+                            self.partial.clear();
                             continue;
                         }
                     }
@@ -83,16 +106,6 @@ impl Splitter {
         }
         Ok(())
     }
-
-    fn finish_element<E>(&mut self, end: &[u8], each: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
-        if self.partial.is_empty() {
-            return each(end);
-        }
-        self.partial.extend_from_slice(end);
-        let outcome = each(&self.partial);
-        self.partial.clear();
-        outcome
-    }
 }
 
 #[cfg(test)]
@@ -104,7 +117,7 @@ mod tests {
     fn split(list: List, text: &str, chunk: usize) -> (Vec<Value>, Value) {
         let (mut splitter, mut elements) = (Splitter::new(list), Vec::new());
         for chunk in text.as_bytes().chunks(chunk) {
-            splitter.feed(chunk, |bytes| serde_json::from_slice(bytes).map(|value| elements.push(value))).unwrap();
+            splitter.feed(chunk, |bytes| decode(bytes, |value| elements.push(value))).unwrap();
         }
         (elements, serde_json::from_slice(&splitter.into_envelope()).unwrap())
     }
