@@ -48,11 +48,12 @@ lint:
 	shellcheck .ci/run scripts/*.sh
 
 ARCH ?= arm64
+PROFILE ?= release
 LAMBDA_TARGET = $(subst arm64,aarch64,$(ARCH))-unknown-linux-gnu
 lambda: docs
 	scripts/install.sh lambda
 	rm -rf dist/lambda dist/prometheus-mcp-lambda.zip && scripts/licences.sh dist/lambda
-	$(COMMIT) cargo lambda build --release --locked -p prometheus-mcp-lambda --target $(LAMBDA_TARGET)
+	$(COMMIT) cargo lambda build --profile $(PROFILE) --locked -p prometheus-mcp-lambda --target $(LAMBDA_TARGET)
 	cp target/lambda/prometheus-mcp-lambda/bootstrap dist/lambda
 	cd dist/lambda && python3 -m zipfile -c ../prometheus-mcp-lambda.zip *
 
@@ -61,9 +62,9 @@ package: docs build
 	cp target/release/prometheus-mcp dist/prometheus-mcp
 	tar -czf dist/prometheus-mcp.tar.gz -C dist prometheus-mcp
 
-# Checks everything in infra/ with its own tool, and runs the packaged function.
+# Checks everything in infra/ with its own tool, and runs the packaged function, which need not be optimised for that.
 check-deploy: debug
-	$(MAKE) lambda ARCH=$(shell uname -m | sed s/aarch64/arm64/)
+	$(MAKE) lambda PROFILE=unoptimised ARCH=$(shell uname -m | sed s/aarch64/arm64/)
 	scripts/install.sh prometheus redis python checkers
 	$(PYTHON) -m pytest -n 2 tests/infra
 

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
@@ -86,24 +87,31 @@ class Bench:
         show("prometheus-mcp on Lambda: start to first answer", median(self.cold_start() for _ in range(11)), "ms")
 
     def cold_start(self) -> float:
-        """From the start of the process to its reply to an event that was waiting."""
-        instance = aws_lambda.Instance(10)
-        http = {"method": "POST", "path": "/mcp"}
-        event = {
-            "version": "2.0",
-            "rawPath": "/mcp",
-            "headers": {"host": "h", "content-type": "application/json"},
-            "body": message("initialize", HELLO),
-        }
-        instance.events.put(event | {"requestContext": {"http": http, "timeEpoch": 0}})
-        with mock(instance.runtime_api) as api:
-            env = aws_lambda.variables(api.url) | {"PROMETHEUS_MCP_PROMETHEUS_URL": self.url}
+        """From the start of the process to its reply to a waiting event. A bare socket is Lambda's runtime API."""
+        event = json.dumps(
+            {
+                "version": "2.0",
+                "rawPath": "/mcp",
+                "headers": {"host": "h", "content-type": "application/json"},
+                "body": message("initialize", HELLO),
+                "requestContext": {"http": {"method": "POST", "path": "/mcp"}, "timeEpoch": 0},
+            }
+        )
+        head = f"Lambda-Runtime-Aws-Request-Id: 1\r\nLambda-Runtime-Deadline-Ms: {int(time.time() + 30) * 1000}"
+        waiting = f"HTTP/1.1 200 OK\r\n{head}\r\nContent-Length: {len(event)}\r\n\r\n{event}".encode()
+        with socket.create_server(("127.0.0.1", 0)) as api:
+            env = aws_lambda.variables(f"http://127.0.0.1:{api.getsockname()[1]}")
+            env["PROMETHEUS_MCP_PROMETHEUS_URL"] = self.url
+            api.settimeout(10)
             started = time.perf_counter()
-            with stack.running([RELEASE / "prometheus-mcp-lambda"], Path(os.devnull), env=env) as instance.process:
-                reply = instance.replies.get(timeout=10)
+            with stack.running([RELEASE / "prometheus-mcp-lambda"], Path(os.devnull), env=env), api.accept()[0] as line:
+                line.settimeout(10)
+                line.recv(65536)
+                line.sendall(waiting)
+                reply = line.recv(65536)
                 took = (time.perf_counter() - started) * 1000
-        if json.loads(reply.body)["statusCode"] != 200:
-            raise RuntimeError(reply.body)
+        if b'"statusCode":200' not in reply:
+            raise RuntimeError(reply)
         return took
 
     def cost(self) -> None:

@@ -74,8 +74,10 @@ npm_packages() {
 }
 
 # crate NAME VERSION: a build tool, unoptimised since compiling it takes far longer than running it.
+# Its own lock file suits our Rust, but may name a version that has been withdrawn since.
 crate() {
-  CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR="$tools/crates" cargo install -q --debug --root "$tools" --version "$2" "$1"
+  local install=(cargo install -q --debug --root "$tools" --target-dir "$tools/crates" --version "$2" "$1")
+  CARGO_PROFILE_DEV_DEBUG=false "${install[@]}" --locked || CARGO_PROFILE_DEV_DEBUG=false "${install[@]}"
 }
 
 cd "$tools/.."

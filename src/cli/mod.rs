@@ -45,8 +45,7 @@ impl Stop {
     }
 }
 
-fn command() -> Command {
-    let update = Command::new("update").about("Index the newest official pages, and put the index in place");
+fn server_command() -> Command {
     Command::new("prometheus-mcp")
         .about("An MCP server through which an AI assistant investigates Prometheus")
         .version(concat!(
@@ -63,14 +62,19 @@ fn command() -> Command {
         )
         .args_override_self(true)
         .args(flags::arguments())
-        .subcommand(
-            Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update),
-        )
         .arg(
             Arg::new("check")
                 .long("check")
                 .action(ArgAction::SetTrue)
                 .help("Validate the settings, run one query, print a line and exit"),
+        )
+}
+
+fn command() -> Command {
+    let update = Command::new("update").about("Index the newest official pages, and put the index in place");
+    server_command()
+        .subcommand(
+            Command::new("docs").about("Manage the documentation index").subcommand_required(true).subcommand(update),
         )
         .subcommands([audit::command(), call::command(), client_config::command(), reference::command()])
         .subcommand(Command::new("doctor").about("Try every part that the settings name").arg(modes::config_flag()))
@@ -84,7 +88,10 @@ fn command() -> Command {
 }
 
 pub fn main() -> ExitCode {
-    let matches = command().get_matches();
+    // Each subcommand gets a copy of every flag, which is a quarter of the work of starting a server.
+    let only_flags =
+        std::env::args_os().skip(1).all(|word| word.as_encoded_bytes().starts_with(b"--") && word != "--help");
+    let matches = if only_flags { server_command() } else { command() }.get_matches();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
     let outcome = runtime.map_err(Stop::failed).and_then(|runtime| {
         let outcome = runtime.block_on(run(&matches));

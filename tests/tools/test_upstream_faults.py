@@ -50,3 +50,9 @@ def test_thanos_stores_are_listed_failing_first(start, upstream):
     )
     stores = start(upstream.url, "--prometheus.backend=thanos").call("list_stores")["items"]
     assert [store["name"] for store in stores] == ["b", "a"]
+
+
+def test_plain_http_is_not_asked_to_compress(start, upstream):
+    upstream.answer = success([])
+    start(upstream.url).call("label_names")
+    assert upstream.seen[0].headers["Accept-Encoding"] == "identity"
