@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 /// A PNG of one pixel, and the start of a WAV file.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
 const WAV: &str = "UklGRiQAAABXQVZF";
+const WITH_FULL_SCHEMA: &str = "json_schema_2020_12_tool";
 
 fn mounted<T: DeserializeOwned>(make: impl FnOnce() -> Option<Value>) -> Option<T> {
     serde_json::from_value(cfg!(feature = "conformance").then(make)??).ok()
@@ -23,7 +24,7 @@ fn embedded(uri: &Value) -> Value {
     json!({"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": "Embedded."}})
 }
 
-fn contents() -> [(&'static str, Value); 6] {
+fn contents() -> [(&'static str, Value); 9] {
     [
         ("test_simple_text", json!([text("Text.")])),
         ("test_image_content", json!([image()])),
@@ -31,11 +32,31 @@ fn contents() -> [(&'static str, Value); 6] {
         ("test_embedded_resource", json!([embedded(&"test://embedded".into())])),
         ("test_multiple_content_types", json!([text("Text."), image(), embedded(&"test://mixed".into())])),
         ("test_error_handling", json!([text("It failed.")])),
+        ("test_streaming_elicitation", json!([text("Nothing to ask.")])),
+        ("test_logging_tool", json!([text("Nothing to log.")])),
+        (WITH_FULL_SCHEMA, json!([text("Text.")])),
     ]
 }
 
+fn schema(tool: &str) -> Value {
+    if tool != WITH_FULL_SCHEMA {
+        return json!({"type": "object", "properties": {}});
+    }
+    json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "$defs": {"address": {"$anchor": "address", "type": "string"}},
+        "properties": {"from": {"$ref": "#/$defs/address"}, "to": {"$ref": "#address"}, "relay": {"type": "boolean"}},
+        "allOf": [{"anyOf": [{"required": ["from"]}, {"required": ["to"]}]}],
+        "if": {"required": ["relay"]},
+        "then": {"required": ["to"]},
+        "else": {"required": ["from"]},
+        "additionalProperties": false,
+    })
+}
+
 pub fn tools() -> Vec<rmcp::model::Tool> {
-    let tool = |(name, _)| json!({"name": name, "description": "A fixture", "inputSchema": {"type": "object", "properties": {}}});
+    let tool = |(name, _)| json!({"name": name, "description": "A fixture", "inputSchema": schema(name)});
     mounted(|| Some(contents().map(tool).into())).unwrap_or_default()
 }
 

@@ -9,5 +9,6 @@ input-required-result-: No tool, prompt or resource needs a second round.
 resources-subscribe: Subscriptions to resources are not declared.
 resources-unsubscribe: Subscriptions to resources are not declared.
 server-sse-polling: Replies are plain JSON, so there is no stream to resume.
-json-schema-2020-12: It wants a tool whose schema has $ref and $defs, which ours leave out for strict clients.
 http-custom-header-server-validation: No argument has x-mcp-header.
+sep-2575-server-rejects-undeclared-capability: No tool needs a capability of the client.
+sep-2575-missing-capability-http-400: As above.
