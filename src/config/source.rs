@@ -250,7 +250,8 @@ pub fn basic(user: &str, password: &str) -> Secret {
 }
 
 pub fn secret_header(secret: &Secret) -> Result<HeaderValue, String> {
-    let mut value = HeaderValue::from_str(secret.expose()).map_err(|_| "holds a line break or a control character")?;
+    let mut value = HeaderValue::from_str(secret.expose())
+        .map_err(|_| "holds a line break or another character that is not printable ASCII")?;
     value.set_sensitive(true);
     Ok(value)
 }

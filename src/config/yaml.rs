@@ -10,9 +10,17 @@ pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
     }
     // An error's snippet of the file could hold a secret, so only its position is given.
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options::<Option<T>>(text, options)
-        .map(Option::unwrap_or_default)
-        .map_err(|problem| problem.to_string())
+    let parsed = serde_saphyr::from_str_with_options::<Option<T>>(text, options);
+    parsed.map(Option::unwrap_or_default).map_err(|problem| {
+        // Text copied from a web page has these, and no editor shows them.
+        match text
+            .lines()
+            .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+        {
+            Some(at) => format!("{problem}; line {} has a no-break space where YAML needs a plain one", at + 1),
+            None => problem.to_string(),
+        }
+    })
 }
 
 /// Replaces each `${NAME}` in one parsed value, so that a variable's text can never become YAML. `$${` is `${`.

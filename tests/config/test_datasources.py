@@ -46,6 +46,8 @@ def test_one_source_adds_nothing_and_a_prefix_renames_every_tool(start, upstream
         ("datasources:\n  - name: a\n    url: ${UNSET}\n", "UNSET is not set"),
         ("datasources: [{name: a, url: 'http://a'}, {name: a, url: 'http://b'}]", "name of its own"),
         ("datasources: [{name: a, url: 'http://a', forward_headers: [Authorization]}]", "forward_headers"),
+        ("datasources:\n  - name:\u00a0a\n", "line 2 has a no-break space"),
+        ("datasources: [{name: a, url: 'http://a', headers: {X-Team: \uff42}}]", "not printable ASCII"),
     ],
 )
 def test_a_bad_file_exits_2_with_the_cause(tmp_path, text, words):

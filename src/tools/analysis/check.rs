@@ -15,7 +15,7 @@ use crate::{
     tools::{metadata, prelude::*},
 };
 
-/// Each costs up to six requests.
+/// Each costs up to five requests.
 const MOST_SELECTORS: usize = 6;
 
 #[derive(Deserialize, JsonSchema)]
