@@ -25,7 +25,8 @@ pub fn check(web: &WebConfig, parts: &Parts, on_loopback: bool) -> Result<Option
     }
     // Local tools send such origins. A local web page gains nothing, since it gets no CORS headers.
     let is_local = url::Url::parse(&origin).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
-    match on_loopback && is_local && parts.method != http::Method::OPTIONS {
+    // A worker or a function that is run locally knows that only by the Host.
+    match (on_loopback || is_loopback(&name)) && is_local && parts.method != http::Method::OPTIONS {
         true => Ok(None),
         false => Err(format!("Origin {:?} is not allowed. --web.allowed-origin allows it.", clip(&origin, 200))),
     }
