@@ -8,7 +8,10 @@ export PATH="$tools/wasm/bin:$tools/bin:$PATH" WASM_BINDGEN_BIN="$tools/bin/wasm
 export ESBUILD_BIN="$tools/workerd/node_modules/.bin/esbuild" CARGO_TARGET_DIR="$tools/../target/edge"
 if [ "$1" = lint ]; then
   cargo fmt --check
-  exec cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
+  # The release profile, whose build scripts and macros are compiled already.
+  exec cargo clippy --release --locked --target wasm32-unknown-unknown -- -D warnings
 fi
 worker-build --release --no-opt --out-dir "$1" -- --locked "${@:2}"
+# Function names weigh 200 KB compressed. Cargo's strip would also take a section that wasm-bindgen reads.
+"$(rustc --print target-libdir)/../bin/rust-objcopy" --remove-section=name "$1/index_bg.wasm"
 echo "The bundle is $(cat "$1"/index.js "$1"/index_bg.wasm | gzip -9 | wc -c) bytes compressed."

@@ -30,7 +30,9 @@ struct AbortOnDrop(Option<AbortController>);
 
 impl Drop for AbortOnDrop {
     fn drop(&mut self) {
-        self.0.take().map(AbortController::abort);
+        if let Some(controller) = self.0.take() {
+            controller.abort();
+        }
     }
 }
 
