@@ -1,4 +1,4 @@
-"""Runs us, the peers and the floors side by side: python -m bench [start] [cost] [large] [docs] [soak]."""
+"""Runs us, the peers and the floors side by side: python -m bench [start] [cost] [large] [docs] [soak] [edge]."""
 
 import io
 import json
@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.measure import HELLO, Running, call, message, serving, timed
-from demo import stack
+from demo import edge, stack
 from harness import aws_lambda
 from harness.mock import mock
 
@@ -226,6 +226,32 @@ class Bench:
                 "ms",
             )
             large.join()
+
+    def edge(self) -> None:
+        """Needs `make edge`. The figures are workerd's whole process, with the Durable Object and its storage."""
+
+        def worker(**more: str) -> AbstractContextManager[Running]:
+            given = {"PROMETHEUS_URL": self.url, "AUTH_MODE": "forward", "RATE_LIMIT_PER_MINUTE": "100000000"} | more
+            variables, port = {f"PROMETHEUS_MCP_{name}": value for name, value in given.items()}, stack.free_port()
+            return serving(edge.command(self.folder, port, variables), {}, self.folder, port)
+
+        starts = []
+        for _ in range(11):
+            with worker() as server:
+                starts.append((server.started_in, timed(partial(server.post, SMALL))))
+        show("workerd: start to first answer", median(start[0] for start in starts), "ms")
+        show("workerd: first query", median(start[1] for start in starts), "ms")
+        calls = {"small query": SMALL, "docs_search": SEARCH, "20,000 series": call("query", query="wide_bytes")}
+        for limit in ("true", "false"):
+            with worker(RATE_LIMIT_ENABLED=limit) as server:
+                for name, body in calls.items():
+                    server.load(self.folder, body, 4, 2)
+                    cost = server.load(self.folder, body, 4, 5)
+                    show(
+                        f"workerd, rate limit {limit}: CPU per {name} ({cost['failures']:.0f} failed)",
+                        cost["cpu"],
+                        "ms",
+                    )
 
 
 def main() -> None:
