@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -30,8 +30,10 @@ def anomalies(url: str, query: str, start: int, end: int) -> list[dict[str, Any]
     return list(json.loads(done.stdout)["anomalies"])
 
 
-def seeded(folder: Path, seeds: range, version: str = "") -> dict[str, list[bool]]:
-    made = [scenarios.make(seed, int(time.time()) // 60 * 60 - 3600) for seed in seeds]
+def seeded(
+    folder: Path, seeds: range, version: str = "", faults: Sequence[str] = scenarios.FAULTS
+) -> dict[str, list[bool]]:
+    made = [scenarios.make(seed, int(time.time()) // 60 * 60 - 3600, faults) for seed in seeds]
     results = defaultdict(list)
     with stack.prometheus(folder, {}, chain.from_iterable(one.lines() for one in made), version=version) as url:
         for one in made:
@@ -85,6 +87,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         first = int(sys.argv[1]) if sys.argv[1:] else 0
         figures = seeded(Path(work, "seeded"), range(first, first + 400))
+        ramps = seeded(Path(work, "ramps"), range(first | 1, first + 200, 2), faults=["ramp"])
+        figures |= {f"ramps: {measure}": outcomes for measure, outcomes in ramps.items()}
         figures |= labelled(Path(work, "nab"), Path(sys.argv[2])) if sys.argv[2:] else {}
     for measure, outcomes in figures.items():
         print(f"{measure}: {sum(outcomes)} of {len(outcomes)}")

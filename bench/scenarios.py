@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -52,11 +52,11 @@ def noise(kind: str, chance: random.Random) -> Callable[[float], float]:
     return draw
 
 
-def make(seed: int, end: int) -> Scenario:
+def make(seed: int, end: int, faults: Sequence[str] = FAULTS) -> Scenario:
     """Even seeds are quiet. In a third of the fleets every series also steps at once; a quarter are counters."""
     chance = random.Random(seed)
     count, points = chance.choice([1, 3, 12, 12, 60]), chance.choice([120, 180, 360, 1440])
-    kind, fault = chance.choice(NOISES), chance.choice(FAULTS) if seed % 2 else "quiet"
+    kind, fault = chance.choice(NOISES), chance.choice(faults) if seed % 2 else "quiet"
     cycle, phase, size = chance.uniform(0, 0.4), chance.uniform(0, 7), chance.uniform(0.01, 0.05)
     common = chance.randrange(20, points - 20) if count > 1 and chance.random() < 1 / 3 else points
     form = chance.choice(["gauge"] * 6 + ["counter", "rate"])
@@ -78,6 +78,8 @@ def make(seed: int, end: int) -> Scenario:
             value, is_it = usual + draw(usual * size), pod == culprit and point >= at
             if is_it and (fault in ("shift", "drop") or fault == "spike" and point < at + width):
                 value += usual * (-min(height, 0.9) if fault == "drop" else height * (2 if fault == "spike" else 1))
+            if is_it and fault == "ramp":
+                value += level * height * (point + 1 - at) / 20
             value = max(0, round(value) if kind == "counts" else value)
             total = value * STEP + (0 if point == reset and form == "counter" else total)
             absent = pod == culprit and fault == ("vanish" if is_it else "appear")

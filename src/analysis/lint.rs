@@ -1,6 +1,6 @@
 //! Mistakes in a query that parses, each with the query corrected.
 
-use std::collections::BTreeMap;
+use std::{cell::LazyCell, collections::BTreeMap};
 
 use promql_parser::parser::{AggregateExpr, Expr, LabelModifier, VectorSelector};
 use schemars::JsonSchema;
@@ -23,7 +23,7 @@ pub struct Finding {
     pub severity: Severity,
     pub code: &'static str,
     pub message: String,
-    /// The whole query, with this one thing corrected
+    /// The whole query, with this and the other mistakes corrected
     pub corrected_query: Option<String>,
 }
 
@@ -36,6 +36,7 @@ pub struct Facts {
     pub too_short: BTreeMap<(String, Span), Span>,
 }
 
+const MOST_FINDINGS: usize = 20;
 const OF_COUNTERS: [&str; 4] = ["rate", "irate", "increase", "resets"];
 const OF_GAUGES: [&str; 4] = ["delta", "idelta", "deriv", "predict_linear"];
 
@@ -48,11 +49,51 @@ pub fn window_for(interval: Span) -> Span {
     Span::minutes((interval.0 * 4 + 59_999) / 60_000)
 }
 
+/// One mistake mended alone can make a query worse, as a rate on one side of a ratio does, so a correction mends all.
+/// What is only a hint may be meant, and is left alone in the correction of anything graver.
 pub fn check(query: &Expr, facts: &Facts) -> Vec<Finding> {
-    let mut lint = Lint { query, facts, path: Vec::new(), findings: Vec::new() };
+    let corrections =
+        [Severity::Warning, Severity::Hint].map(|down_to| LazyCell::new(move || correct(query, facts, down_to)));
+    let finish = |mistake: Mistake| {
+        let correction = &corrections[usize::from(mistake.severity == Severity::Hint)];
+        let corrected_query = mistake.replacement().map(|_| String::clone(correction));
+        Finding { severity: mistake.severity, code: mistake.code, message: mistake.message, corrected_query }
+    };
+    mistakes(query, facts).into_iter().take(MOST_FINDINGS).map(finish).collect()
+}
+
+fn mistakes(query: &Expr, facts: &Facts) -> Vec<Mistake> {
+    let mut lint = Lint { query, facts, path: Vec::new(), mistakes: Vec::new() };
     lint.visit(query, Use::Shown);
-    lint.findings.sort_by_key(|finding| finding.severity);
-    lint.findings
+    lint.mistakes.sort_by_key(|mistake| mistake.severity);
+    lint.mistakes
+}
+
+/// One replacement at a time, since each may hold the place of another.
+fn correct(query: &Expr, facts: &Facts, down_to: Severity) -> String {
+    let mut query = query.clone();
+    for _ in 0..2 * MOST_FINDINGS {
+        let mut grave = mistakes(&query, facts).into_iter().filter(|mistake| mistake.severity <= down_to);
+        let Some((instead, path)) = grave.find_map(|mistake| Some((mistake.replacement()?, mistake.path))) else {
+            break;
+        };
+        *path.iter().fold(&mut query, |node, child| promql::children_mut(node).swap_remove(*child)) = instead;
+    }
+    query.to_string()
+}
+
+struct Mistake {
+    severity: Severity,
+    code: &'static str,
+    message: String,
+    path: Vec<usize>,
+    instead: Option<String>,
+}
+
+impl Mistake {
+    fn replacement(&self) -> Option<Expr> {
+        promql::parse(self.instead.as_ref()?).ok()
+    }
 }
 
 /// What becomes of an expression's value.
@@ -70,20 +111,13 @@ struct Lint<'a> {
     facts: &'a Facts,
     /// Which child leads from each level to the next.
     path: Vec<usize>,
-    findings: Vec<Finding>,
+    mistakes: Vec<Mistake>,
 }
 
 impl Lint<'_> {
     /// `instead` is what should stand where the visit is now.
     fn report(&mut self, severity: Severity, code: &'static str, message: String, instead: Option<String>) {
-        let corrected_query = instead.and_then(|text| promql::parse(&text).ok()).map(|instead| {
-            let mut query = self.query.clone();
-            *self.path.iter().fold(&mut query, |node, child| promql::children_mut(node).swap_remove(*child)) = instead;
-            query.to_string()
-        });
-        if self.findings.len() < 20 {
-            self.findings.push(Finding { severity, code, message, corrected_query });
-        }
+        self.mistakes.push(Mistake { severity, code, message, path: self.path.clone(), instead });
     }
 
     fn type_of(&self, selector: &VectorSelector) -> Option<&str> {
@@ -226,15 +260,17 @@ impl Lint<'_> {
     fn without_le(&mut self, share: &Expr, buckets: &Expr) {
         let reads = promql::reads(buckets, Default::default(), Default::default());
         if let [only] = &reads[..]
-            && let Some(name) = promql::name(only.selector).filter(|_| self.is_counter(only.selector))
+            && let Some(name) = promql::name(only.selector)
+            && (self.is_counter(only.selector) || matches!(self.type_of(only.selector), Some("" | "unknown")))
             && let Some(base) = name.strip_suffix("_count").or(name.strip_suffix("_sum"))
         {
             let better = format!(
                 "histogram_quantile({share}, {})",
                 buckets.to_string().replace(name, &format!("{base}_bucket"))
             );
+            // Without metadata it might be a native histogram with such a name.
             return self.report(
-                Severity::Error,
+                if self.is_counter(only.selector) { Severity::Error } else { Severity::Warning },
                 "quantile_without_le",
                 format!("{name:?} has no buckets; the _bucket series have."),
                 Some(better),

@@ -54,9 +54,16 @@ impl<'a> Family<'a> {
         Self { name, kind, metadata }
     }
 
-    /// What each query gives, and the query; the most useful first. `by` is a label to group by.
-    pub fn queries(&self, by: Option<&str>) -> Vec<(&'static str, String)> {
-        let series = |suffix: &str| quote::metric(&format!("{}{suffix}", self.name));
+    /// What each query gives, and the query; the most useful first. `by` is a label to group by, and `matchers` narrow it.
+    pub fn queries(&self, by: Option<&str>, matchers: &[String]) -> Vec<(&'static str, String)> {
+        let series = |suffix: &str| {
+            let metric = quote::metric(&format!("{}{suffix}", self.name));
+            match metric.strip_suffix('}') {
+                _ if matchers.is_empty() => metric,
+                Some(quoted) => format!("{quoted},{}}}", matchers.join(",")),
+                None => format!("{metric}{{{}}}", matchers.join(",")),
+            }
+        };
         let rate = |suffix| format!("rate({}[5m])", series(suffix));
         let by = quote::label(by.unwrap_or("job"));
         let mean = || ("mean", format!("sum by ({by}) ({}) / sum by ({by}) ({})", rate("_sum"), rate("_count")));
@@ -112,6 +119,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
+/// A word, and then its parts if it is written like `MemAvailable`.
+fn with_parts(word: &str) -> impl Iterator<Item = &str> {
+    let bytes = word.as_bytes();
+    let is_joint = |at: &usize| bytes[at - 1].is_ascii_lowercase() && bytes[*at].is_ascii_uppercase();
+    let joints: Vec<usize> = [0].into_iter().chain((1..word.len()).filter(is_joint)).chain([word.len()]).collect();
+    let parts = if joints.len() > 2 { joints.len() - 1 } else { 0 };
+    [word].into_iter().chain((0..parts).map(move |part| &word[joints[part]..joints[part + 1]]))
+}
+
 /// How well a word that was asked for fits one that is there, from 0 to 1.
 fn fit(asked: &str, found: &str) -> f32 {
     fn singular(word: &str) -> &str {
@@ -151,9 +167,10 @@ pub fn search<'a>(question: &str, families: Vec<Family<'a>>) -> Vec<Family<'a>> 
     let mut fits = |text: &'a str, weight: f32, best: &mut [f32]| {
         let mut used = 0.0;
         for word in words(text).take(60) {
-            let fits = known
-                .entry(word)
-                .or_insert_with(|| asked.iter().map(|asked| fit(asked, &word.to_lowercase())).collect());
+            let fits = known.entry(word).or_insert_with(|| {
+                let parts: Vec<String> = with_parts(word).map(str::to_lowercase).collect();
+                asked.iter().map(|asked| parts.iter().map(|part| fit(asked, part)).fold(0.0, f32::max)).collect()
+            });
             best.iter_mut().zip(&*fits).for_each(|(best, fit)| *best = best.max(fit * weight));
             used += fits.iter().copied().fold(0.0, f32::max);
         }

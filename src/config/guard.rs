@@ -59,7 +59,11 @@ pub struct RateConfig {
 impl RateConfig {
     pub fn read(given: &Settings, platform: Platform) -> Result<Option<Self>, ConfigError> {
         let number = |text: &str| settings::positive(text).map(|number| number as u64);
+        // A name may have a prefix, and those of a proxied server's tools are not known yet.
+        let is_tool =
+            |name: &str| name.contains("__") || crate::tools::ALL.iter().any(|tool| name.ends_with(tool.spec.name));
         let per_tool = |text: &str| match text.split_once('=') {
+            Some((tool, _)) if !is_tool(tool.trim()) => Err(format!("no tool is called {:?}", tool.trim())),
             Some((tool, calls)) => Ok((tool.trim().to_owned(), number(calls.trim())?)),
             None => Err(format!("{text:?} is not TOOL=N, such as range_query=20")),
         };

@@ -75,11 +75,6 @@ impl Server {
             ));
         }
         let catalog = Catalog::new(&config, !exposed);
-        let is_tool =
-            |name: &&String| name.contains("__") || crate::tools::ALL.iter().any(|tool| name.ends_with(tool.spec.name));
-        if let Some(name) = config.rate.iter().flat_map(|rate| rate.per_tool.keys()).find(|name| !is_tool(name)) {
-            return Err(ConfigError::new("--rate-limit.tool", format_args!("no tool is called {name:?}")));
-        }
         let limiter = config.rate.clone().map(|rate| Limiter::new(rate, rate_store));
         let queue = || Queue::new(config.limits.running, config.limits.waiting);
         let proxied = config

@@ -168,18 +168,19 @@ pub fn classify(observed: &Observed, rules: &Rules) -> Diagnosis {
     Diagnosis { evidence, ..rules.find(&server, status, &text).unwrap_or_else(built_in) }
 }
 
-/// The seconds in words such as `retry after 12` or `Retry-After: 12`.
+/// The milliseconds in words such as `retry after 12`, `try again in 1.5s` or `"retryAfterMs":600`.
 fn wait_in(lower: &str) -> Option<u64> {
-    let rest = ["retry-after", "retry after", "retry_after", "try again in"]
-        .iter()
-        .find_map(|words| lower.split_once(words))?
-        .1;
-    let rest = rest.trim_start_matches([' ', ':', '=', '"']);
-    let (number, unit) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-    let scale = [("ms", 1), ("milli", 1), ("m", 60_000), ("h", 3_600_000)]
-        .into_iter()
-        .find(|(name, _)| unit.trim_start().starts_with(name));
-    number.parse::<u64>().ok()?.checked_mul(scale.map_or(1000, |(_, scale)| scale))
+    let read = |rest: &str| {
+        let (name, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-')?);
+        let rest = rest.trim_start_matches([' ', ':', '=', '"', '\\']);
+        let (number, unit) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(rest.len()));
+        let unit = if name.is_empty() { unit.trim_start() } else { name.trim_start_matches(['_', '-']) };
+        let scales = [("ms", 1.0), ("milli", 1.0), ("m", 60e3), ("h", 3600e3)];
+        let scale = scales.into_iter().find(|(name, _)| unit.starts_with(name)).map_or(1e3, |(_, scale)| scale);
+        Some((number.trim_end_matches('.').parse::<f64>().ok()? * scale).ceil().min(u32::MAX.into()) as u64)
+    };
+    let words = ["retry-after", "retry after", "retry_after", "retryafter", "try again in"];
+    words.iter().flat_map(|words| lower.split(words).skip(1)).find_map(read)
 }
 
 fn advice(code: Code, observed: &Observed, lower: &str) -> Diagnosis {

@@ -141,3 +141,28 @@ def test_a_series_that_falls_back_from_a_common_step_changed_then(seeded):
     step = lambda ago: 100 + 50 * (ago < 200)
     find = seeded(360, a=noisy(step, 1), b=noisy(step, 2), c=noisy(lambda ago: step(ago) - 50 * (ago < 90), 3))
     assert [(one["labels"]["pod"], seconds(one["onset"])) for one in find(360)["anomalies"]] == [("c", END - 89 * 60)]
+
+
+@pytest.mark.parametrize("peers", [0, 6])
+@pytest.mark.parametrize(("began", "ended"), [(150, 0), (90, 0), (120, 60)])
+def test_a_leak_is_one_ramp_from_where_it_began(seeded, peers, began, ended):
+    leak = noisy(lambda ago: 50 + 0.5 * max(0, began - max(ago, ended)), 1)
+    find = seeded(200, a=leak, **{f"b{n}": noisy(lambda _: 50, 2 + n) for n in range(peers)})
+    (only,) = find(180)["anomalies"]
+    assert (only["kind"], only["labels"]["pod"]) == ("ramp", "a")
+    assert abs(seconds(only["onset"]) - (END - 60 * began)) <= 180
+    assert (only["before"], only["after"]) == pytest.approx((50, 50 + 0.5 * (began - ended)), abs=3)
+
+
+def test_a_gap_begins_at_the_last_sample_and_not_after_the_lookback(start, enter, tmp_path, version):
+    value = noisy(lambda _: 50, 1)
+    lines = (f"m {value(ago)} {END - 60 * ago}\n" for ago in range(180, -1, -1) if not 60 < ago < 100)
+    server = start(enter(stack.prometheus(tmp_path, {}, lines, version=version)))
+    (gap,) = server.call("find_anomalies", query="m", start_time=END - 10800, end_time=END)["anomalies"]
+    assert gap["kind"] == "vanished" and abs(seconds(gap["onset"]) - (END - 60 * 99)) <= 60
+
+
+def test_growth_that_is_no_straight_line_is_a_ramp_too(seeded):
+    find = seeded(200, a=noisy(lambda ago: 50 * 1.02 ** max(0, 150 - ago), 1))
+    first = find(180)["anomalies"][0]
+    assert first["kind"] == "ramp" and first["after"] > 800 and first["before"] < 100

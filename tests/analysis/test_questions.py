@@ -73,7 +73,10 @@ def test_describe_knows_a_native_histogram(start, upstream):
         ('queue_depth{topic="orders"}', "matcher_excludes_all", "queue"),
         ("rate(queue_depth[10s] offset 1h)", "window_too_short", "[2m]"),
         ("queue_depth offset 9h", "series_starts_later", "until"),
-        ("queue_depth / container_memory_working_set_bytes", "labels_do_not_match", "on (job)"),
+        ("queue_depth / container_memory_working_set_bytes", "labels_do_not_match", "on (job) group_right"),
+        ("container_memory_working_set_bytes / queue_depth", "labels_do_not_match", "on (job) group_left"),
+        ("container_memory_working_set_bytes / http_requests_total", "labels_do_not_match", "(job, pod) group_right"),
+        (f"http_requests_total / {LATENCY}_count", "labels_do_not_match", "wrap both in sum by (job)"),
         (f"histogram_quantile(0.9, sum(rate({LATENCY}_bucket[5m])))", "labels_do_not_match", "label le"),
         ("queue_depth > 1000", "comparison_false", "is from "),
         ("queue_depth > 2 * queue_depth", "comparison_false", "is from "),
@@ -167,6 +170,45 @@ def test_check_finds_the_mistake_and_corrects_it(server, query, valid, code, cor
 def test_check_does_not_cry_wolf(server, query):
     checked = server.call("check_query", query=query)
     assert checked["valid"] and all(finding["severity"] == "hint" for finding in checked["findings"])
+
+
+@pytest.mark.parametrize(
+    ("query", "corrected"),
+    [
+        (
+            'sum(http_requests_total{code="500"}) / sum(http_requests_total)',
+            'sum(rate(http_requests_total{code="500"}[5m])) / sum(rate(http_requests_total[5m]))',
+        ),
+        (
+            f"histogram_quantile(95, sum({LATENCY}_bucket))",
+            f"histogram_quantile(0.95, sum by (le) (rate({LATENCY}_bucket[5m])))",
+        ),
+    ],
+)
+def test_a_correction_mends_every_mistake(server, query, corrected):
+    findings = server.call("check_query", query=query)["findings"]
+    assert len(findings) > 1 and {one["corrected_query"] for one in findings} == {corrected}
+
+
+def test_under_a_policy_suggestions_pass_it_and_an_empty_result_explains_itself(start, prometheus):
+    server = start(prometheus, "--policy.required-label=job")
+    for good in server.call("describe_metric", metric=f'{LATENCY}_bucket{{job="checkout",le="1.0"}}')["good_queries"]:
+        assert server.call("query", query=good["query"])["total"] > 0
+    for matchers, meant in [('job="chekout"', "checkout"), ('queue="order",job="checkout"', "orders")]:
+        assert server.call("query", query=f"queue_depth{{{matchers}}}")["why_empty"]["candidates"][0] == meant
+
+
+def test_search_reads_the_words_in_a_camel_case_name(start, upstream):
+    names = ["go_gc_heap_frees_bytes_total", "node_memory_Cached_bytes", "node_memory_MemAvailable_bytes"]
+    upstream.answer = lambda seen: (404, "") if seen.path.endswith("metadata") else success(names)
+    assert start(upstream.url).call("search_metrics", query="available memory")["items"][0]["name"] == names[2]
+
+
+def test_a_threshold_on_the_left_is_turned_round(start, upstream):
+    rules = {"groups": [{"rules": [{"type": "alerting", "name": "A", "query": "1000 <= load"}]}]}
+    upstream.answer = lambda seen: success(rules) if seen.path.endswith("rules") else vector()
+    explained = start(upstream.url).call("explain_alert", alertname="A")
+    assert explained["rules"][0]["threshold"] == ">= 1000" and "max(load)" in explained["queries"]
 
 
 def test_check_explains_and_counts(server):

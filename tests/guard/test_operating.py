@@ -39,6 +39,11 @@ def test_a_bad_setting_fails_the_check_on_stderr_alone(tmp_path):
     assert (done.returncode, done.stdout) == (2, "") and "MCP_RETRY_ATTEMPTS" in done.stderr
 
 
+def test_the_check_refuses_a_limit_for_a_tool_that_does_not_exist(tmp_path, upstream):
+    done = run(tmp_path, "--check", f"--prometheus.url={upstream.url}", "--rate-limit.tool=qeury=1")
+    assert done.returncode == 2 and "qeury" in done.stderr
+
+
 def test_trace_context_is_passed_on_if_well_formed(start, upstream):
     server = start(upstream.url)
     server.result("query", {"traceparent": PARENT}, query="up")

@@ -21,6 +21,20 @@ TOOLS = {
 }
 
 
+def test_a_wait_is_read_however_it_is_written(tmp_path):
+    ours = '{"error":"Rate limit exceeded; retry after retryAfterMs","code":"RATE_LIMITED","retryAfterMs":45000}'
+    waits = {
+        ours: 45000,
+        "429, try again in 1.5s": 1500,
+        "429 retry_after_seconds=7": 7000,
+        "429. Retry after 2 min.": 120000,
+    }
+    with official(stdio(tmp_path, "companion")) as client:
+        for text, wait in waits.items():
+            found = client.call_tool("classify_error", {"raw_error": text}).structured_content
+            assert found["structured_error"]["error"]["retry"]["after_ms"] == wait
+
+
 def test_the_companion_alone_with_the_official_client(tmp_path):
     with official(stdio(tmp_path, "companion")) as client:
         call = lambda tool, **arguments: client.call_tool(tool, arguments).structured_content

@@ -3,13 +3,14 @@
 use super::{
     Finding, Kind,
     baseline::{apart_from, from_other_days, take_out_trend},
+    ramp::{self, Ramp},
     signal::{self, Peak},
     sparse::Sparse,
     trace::Trace,
 };
 use crate::analysis::stats::{mean, median, quantile, running_median, spread};
 
-const REACH: usize = 30;
+pub const REACH: usize = 30;
 /// A change smaller than this share of the level is nobody's incident, however steady the series.
 const LEAST_CHANGE: f64 = 0.005;
 
@@ -42,6 +43,13 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
         expected.map_or_else(|| trace.values.clone(), |expected| apart_from(&trace.values, expected)),
         Sparse::of(trace),
     );
+    // In less than a quarter of an hour it is a step, as the window of a rate shows one.
+    let quarter_hour = steps_in_a_day / 96 * count / (trace.at[count - 1] - trace.at[0] + 1);
+    let shortest = quarter_hour.max(12);
+    // A steep ramp spoils the estimate of how the series follows its peers, and is then plainer in the values themselves.
+    let is_its_own = |ramp: &Ramp| (own[ramp.top] - own[ramp.foot]) / ramp.height > 0.5;
+    let in_values = || expected.and_then(|_| ramp::find(&trace.values, shortest)).filter(is_its_own);
+    let ramp = sparse.is_none().then(|| ramp::find(&own, shortest).or_else(in_values)).flatten();
     let trend = take_out_trend(&mut own);
     let less =
         |baseline: &dyn Fn(usize) -> f64| (0..count).map(|index| own[index] - baseline(index)).collect::<Vec<_>>();
@@ -90,18 +98,33 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
         }
         climbs
     });
+    if let Some(ramp) = ramp {
+        // A day's cycle is not in what a series does beside its peers, and is never this steep.
+        let days = (trace.at[ramp.top] - trace.at[ramp.foot]) as f64 / steps_in_a_day as f64;
+        let is_steep = ramp.height.abs() > 6.0 * days * trace.values[ramp.foot].abs().min(trace.values[ramp.top].abs());
+        ramp::retell(&mut found, trace, &ramp, expected.is_some() || is_steep, peers);
+    }
     // Over a few hours a daily cycle is a trend too, so only a large one counts.
     if found.is_empty()
         && trend.abs() > 0.6 * first.abs().min(last.abs())
         && trend.abs() > 20.0 * typical
         && (last - first) / trend > 0.5
     {
-        found.push(Finding::new(Kind::LevelShift, trace.at[0], (first, last), 10.0));
+        found.push(Finding::new(Kind::Ramp, trace.at[0], (first, last), 10.0));
+    }
+    if sparse.is_none()
+        && found.iter().all(|finding| finding.kind != Kind::Ramp)
+        && (own[count - 1] - own[0] + trend) / (last - first) > 0.5
+        && let Some(began) = ramp::growth(&trace.values, typical)
+    {
+        let score = score(last - first, (first, last), typical, peers) * lasting(count - began);
+        found.retain(|finding| finding.kind == Kind::Spike && finding.end.is_some());
+        found.push(Finding::new(Kind::Ramp, trace.at[began], (first, last), score));
     }
     (found, noise)
 }
 
-/// A ramp, such as a step makes in a rate, began where it left the noise.
+/// A slope, such as a step makes in a rate, began where it left the noise.
 fn foot(mut onset: usize, height: f64, noise: f64, departure: impl Fn(usize) -> f64) -> usize {
     while onset > 0 && departure(onset - 1) * height.signum() > (2.0 * noise).max(0.02 * height.abs()) {
         onset -= 1;
@@ -241,19 +264,26 @@ fn describe(trace: &Trace, sparse: Option<&Sparse>, event: &Event, noise: f64, p
     if (after - before) / event.height < 0.3 || change < LEAST_CHANGE * size / 2.0 {
         return None;
     }
-    let lasting = if peers == 1 && is_spike { 1.0 } else { (during.len() as f64).min(16.0).powf(0.15) };
-    let clear = change / noise.max(f64::MIN_POSITIVE);
-    // Among many series, those with no noise at all must not always come first.
-    let score = if peers == 1 {
-        event.height.abs() / noise.max(f64::MIN_POSITIVE)
-    } else {
-        8.0 * clear.min(1e4).ln_1p() * (change / size).sqrt()
-    };
+    let lasting = if peers == 1 && is_spike { 1.0 } else { lasting(during.len()) };
+    let score = score(event.height, (before, after), noise, peers) * lasting;
     let kind = if is_spike { Kind::Spike } else { Kind::LevelShift };
     let end = event.end.and_then(|end| trace.at.get(end).copied());
     Some(Finding {
         end,
         area: sparse.map(|sparse| sparse.area(whole)),
-        ..Finding::new(kind, trace.at[onset], (before, after), score.min(1e12) * lasting)
+        ..Finding::new(kind, trace.at[onset], (before, after), score)
     })
+}
+
+pub fn score(height: f64, (before, after): (f64, f64), noise: f64, peers: usize) -> f64 {
+    let (change, noise) = ((after - before).abs(), noise.max(f64::MIN_POSITIVE));
+    match peers {
+        1 => (height.abs() / noise).min(1e12),
+        // Among many series, those with no noise at all must not always come first.
+        _ => 8.0 * (change / noise).min(1e4).ln_1p() * (change / (after.abs() + before.abs())).sqrt(),
+    }
+}
+
+pub fn lasting(values: usize) -> f64 {
+    (values as f64).min(16.0).powf(0.15)
 }

@@ -3,6 +3,7 @@
 mod baseline;
 mod events;
 mod fleet;
+mod ramp;
 mod signal;
 mod sparse;
 mod trace;
@@ -17,6 +18,7 @@ use super::stats::{median, quantile, spread};
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     LevelShift,
+    Ramp,
     Spike,
     Vanished,
     Appeared,
@@ -45,7 +47,7 @@ impl Finding {
     }
 
     fn is_of_values(&self) -> bool {
-        matches!(self.kind, Kind::LevelShift | Kind::Spike)
+        matches!(self.kind, Kind::LevelShift | Kind::Ramp | Kind::Spike)
     }
 
     fn height(&self) -> f64 {
@@ -124,6 +126,10 @@ fn happened_then(finding: &Finding, earlier: &Trace) -> bool {
     let length = finding.end.map_or(20, |end| end - finding.onset).max(3);
     let before = median(earlier.between(finding.onset.saturating_sub(length + 22), finding.onset.saturating_sub(2)));
     let during = earlier.between(finding.onset.saturating_sub(2), finding.onset + length + 2);
+    if finding.kind == Kind::Ramp {
+        let later = earlier.between(finding.onset, usize::MAX);
+        return quantile(later.iter().map(|value| (value - before) / finding.height()), 0.95) > 0.5;
+    }
     let share = if finding.kind == Kind::Spike { 1.0 } else { 0.5 };
     quantile(during.iter().map(|value| (value - before) / finding.height()), share) > 0.5
 }

@@ -21,7 +21,10 @@ impl Trace {
         for (at, &value) in steps.iter().enumerate().filter(|(_, value)| value.is_finite()) {
             match trace.runs.last_mut() {
                 Some((_, end)) if *end == at => *end += 1,
-                _ => trace.runs.push((at, at + 1)),
+                _ => {
+                    trace.drop_lookback(steps, lookback);
+                    trace.runs.push((at, at + 1));
+                }
             }
             // A sample lasts one step more or less than usual when the two intervals do not divide.
             let lasts = |last: &usize| {

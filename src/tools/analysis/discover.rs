@@ -1,5 +1,7 @@
 //! `search_metrics` and `describe_metric`.
 
+use promql_parser::label::Matcher;
+
 use super::probe::Probe;
 use crate::{
     analysis::{
@@ -62,7 +64,7 @@ impl Tool for SearchMetrics {
         families.sort_by_key(|family| family.name);
         families.dedup_by_key(|family| family.name);
         let (found, offset) = (metrics::search(&self.query, families), self.offset.unwrap_or(0));
-        let hit = |family: &Family| Hit { metric: family.into(), query: family.queries(None).swap_remove(0).1 };
+        let hit = |family: &Family| Hit { metric: family.into(), query: family.queries(None, &[]).swap_remove(0).1 };
         let items: Vec<Hit> = found.iter().skip(offset).take(15).map(hit).collect();
         let if_empty =
             Some(format!("None of the {} names fits. label_values with label __name__ lists them.", names.len()));
@@ -106,7 +108,7 @@ pub struct Description {
 /// A metric's name, with any matchers that narrow it, as a query policy may require.
 pub(super) struct Asked {
     pub name: String,
-    matchers: String,
+    matchers: Vec<Matcher>,
 }
 
 impl Asked {
@@ -115,13 +117,20 @@ impl Asked {
             && let Some(name) = promql::name(&selector)
         {
             let others = selector.matchers.matchers.iter().filter(|matcher| matcher.name != "__name__");
-            return Self { name: name.into(), matchers: others.map(|matcher| format!(",{matcher}")).collect() };
+            return Self { name: name.into(), matchers: others.cloned().collect() };
         }
-        Self { name: text.trim().into(), matchers: String::new() }
+        Self { name: text.trim().into(), matchers: Vec::new() }
     }
 
     pub fn selector(&self, name: &str) -> String {
-        format!("{{__name__={}{}}}", quote::string(name), self.matchers)
+        let others: String = self.matchers.iter().map(|matcher| format!(",{matcher}")).collect();
+        format!("{{__name__={}{others}}}", quote::string(name))
+    }
+
+    /// The matchers that suit all of a family's series, which one on a bucket or a quantile does not.
+    fn of_family(&self) -> Vec<String> {
+        let suiting = self.matchers.iter().filter(|matcher| matcher.name != "le" && matcher.name != "quantile");
+        suiting.map(Matcher::to_string).collect()
     }
 }
 
@@ -140,7 +149,10 @@ pub(super) async fn relatives(probe: &Probe<'_>, asked: &Asked) -> Result<Vec<St
         let close = nearest(metric, all.iter().map(String::as_str), 5);
         let hint = if close.is_empty() { String::new() } else { format!(" The nearest names: {close:?}.") };
         return Err(Failure::NotFound {
-            message: format!("There is no metric {:?}.{hint}", clip(&format!("{metric}{}", asked.matchers), 200)),
+            message: match asked.matchers.is_empty() {
+                true => format!("There is no metric {:?}.{hint}", clip(metric, 200)),
+                false => format!("No series matches {}.{hint}", clip(&asked.selector(metric), 200)),
+            },
             next: "Take a name from search_metrics.".into(),
         });
     }
@@ -187,8 +199,11 @@ impl Tool for DescribeMetric {
             .rev()
             .find(|one| one.values > 1 && !["le", "quantile"].contains(&one.label))
             .map(|one| one.label);
-        let good_queries: Vec<_> =
-            family.queries(by).into_iter().map(|(gives, query)| Suggested { gives, query }).collect();
+        let good_queries: Vec<_> = family
+            .queries(by, &asked.of_family())
+            .into_iter()
+            .map(|(gives, query)| Suggested { gives, query })
+            .collect();
         let counts = |common: &[(&str, usize)]| {
             Counts(common.iter().map(|(value, count)| (clip(value, 100).into(), *count)).collect())
         };

@@ -1,6 +1,6 @@
 //! `explain_alert`.
 
-use promql_parser::parser::Expr;
+use promql_parser::parser::{BinaryExpr, Expr, value::ValueType};
 
 use super::{backtest::presence, probe::Probe};
 use crate::{
@@ -164,16 +164,13 @@ async fn explain(probe: &Probe<'_>, rule: &Rule) -> Explained {
     {
         last = Some(promql::unwrapped(&node.lhs));
     }
-    let comparison = if let Some(Expr::Binary(node)) = last
-        && node.op.is_comparison_operator()
-    {
-        Some(node)
-    } else {
-        None
+    let comparison = match last {
+        Some(Expr::Binary(node)) if node.op.is_comparison_operator() => Some(value_first(node)),
+        _ => None,
     };
     let mut nearest_value = None;
-    if let Some(node) = comparison.filter(|_| rule.alerts.is_empty()) {
-        let query = format!("{}({})", if node.op.to_string().starts_with('>') { "max" } else { "min" }, node.lhs);
+    if let Some((value, op, _)) = comparison.as_ref().filter(|_| rule.alerts.is_empty()) {
+        let query = format!("{}({value})", if op.starts_with('>') { "max" } else { "min" });
         nearest_value = probe.number(&query, probe.cx.now).await.ok().flatten().map(Num::about);
     }
     let annotations = rule.alerts.first().map_or(&rule.annotations, |alert| &alert.annotations);
@@ -181,8 +178,18 @@ async fn explain(probe: &Probe<'_>, rule: &Rule) -> Explained {
         .iter()
         .chain(&rule.labels)
         .find(|(name, _)| ["runbook", "playbook"].iter().any(|word| name.to_lowercase().contains(word)));
-    let threshold = comparison.map(|node| format!("{} {}", node.op, node.rhs));
+    let threshold = comparison.map(|(_, op, threshold)| format!("{op} {threshold}"));
     Explained { rule: rule.view(), threshold, nearest_value, runbook: runbook.map(|(_, link)| link.clone()) }
+}
+
+/// The value, the operator and the threshold, with `1 < value` turned round.
+fn value_first(node: &BinaryExpr) -> (&Expr, String, &Expr) {
+    let op = node.op.to_string();
+    match node.lhs.value_type() {
+        ValueType::Scalar if op.contains('<') => (&node.rhs, op.replace('<', ">"), &node.lhs),
+        ValueType::Scalar => (&node.rhs, op.replace('>', "<"), &node.lhs),
+        _ => (&node.lhs, op, &node.rhs),
+    }
 }
 
 async fn history(probe: &Probe<'_>, rule: &Rule) -> Result<History, Failure> {

@@ -142,6 +142,19 @@ impl Search<'_> {
         }
     }
 
+    /// How to match two sides on the labels that both have, which depends on which has several series for each match.
+    async fn pairing(&self, binary: &BinaryExpr, both: &str) -> Option<String> {
+        let has_several = async |side: &Expr| {
+            Some(!binary.op.is_set_operator() && !self.is_empty(&format!("count by ({both}) ({side}) > 1")).await?)
+        };
+        Some(match (has_several(&binary.lhs).await?, has_several(&binary.rhs).await?) {
+            (false, false) => format!("Pair them with on ({both})."),
+            (true, false) => format!("Pair them with on ({both}) group_left ()."),
+            (false, true) => format!("Pair them with on ({both}) group_right ()."),
+            (true, true) => format!("Each has several series for a match, so wrap both in sum by ({both}) (...)."),
+        })
+    }
+
     async fn binary(&self, binary: &BinaryExpr) -> Found {
         let sides: Vec<&Expr> =
             [&*binary.lhs, &*binary.rhs].into_iter().filter(|side| side.value_type() == ValueType::Vector).collect();
@@ -187,9 +200,7 @@ impl Search<'_> {
             || binary.modifier.as_ref().is_some_and(|modifier| modifier.matching.is_some())
         {
             true => "Their values differ: leave such labels out with ignoring(...), or aggregate them away.".into(),
-            false => {
-                format!("Pair them with on ({}), and group_left if the left has several for each.", both.join(", "))
-            }
+            false => self.pairing(binary, &both.join(", ")).await.unwrap_or_default(),
         };
         let [left, right] = [left, right].map(|labels| shown(&serde_json::json!(labels)));
         because(

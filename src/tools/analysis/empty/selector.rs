@@ -42,7 +42,9 @@ impl Search<'_> {
             return self.out_of_time(&promql::bare(selector), (read.start, read.end), start, end).await;
         }
         let mut matchers: Vec<_> = selector.matchers.matchers.iter().collect();
-        matchers.sort_by_key(|matcher| matcher.name != "__name__");
+        // A policy refuses any selector without the label that it requires, but lets that label's values be listed.
+        let is_required = |label: &str| cx.config().policy.required.iter().any(|required| required.name == label);
+        matchers.sort_by_key(|matcher| (matcher.name != "__name__", !is_required(&matcher.name)));
         let mut so_far = VectorSelector { matchers: Matchers::empty(), ..selector.clone() };
         if let Some(name) = promql::name(selector) {
             let all = values("__name__", None).await?;
@@ -61,6 +63,7 @@ impl Search<'_> {
         for matcher in matchers {
             let before =
                 Some(so_far.clone()).filter(|so_far| so_far.name.is_some() || !so_far.matchers.matchers.is_empty());
+            let before = before.filter(|_| !is_required(&matcher.name));
             so_far.matchers.matchers.push(matcher.clone());
             if values("__name__", Some(&so_far)).await?.is_empty() {
                 let existing = values(&matcher.name, before.as_ref()).await?;
