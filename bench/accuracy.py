@@ -86,8 +86,8 @@ def labelled(folder: Path, nab: Path) -> dict[str, list[bool]]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         first = int(sys.argv[1]) if sys.argv[1:] else 0
-        figures = seeded(Path(work, "seeded"), range(first, first + 400))
-        ramps = seeded(Path(work, "ramps"), range(first | 1, first + 200, 2), faults=["ramp"])
+        figures = seeded(Path(work, "seeded"), range(first, first + 1200))
+        ramps = seeded(Path(work, "ramps"), range(first | 1, first + 400, 2), faults=["ramp"])
         figures |= {f"ramps: {measure}": outcomes for measure, outcomes in ramps.items()}
         figures |= labelled(Path(work, "nab"), Path(sys.argv[2])) if sys.argv[2:] else {}
     for measure, outcomes in figures.items():

@@ -20,6 +20,10 @@ pub struct Noise {
     pub size: f64,
     pub highest: f64,
     pub at: usize,
+    /// The departure is a single value.
+    pub is_blip: bool,
+    pub lean: f64,
+    pub values: usize,
     /// That of its largest blip, if it is sparse.
     pub area: Option<f64>,
 }
@@ -60,11 +64,16 @@ pub fn find(trace: &Trace, expected: Option<&[f64]>, steps_in_a_day: usize, peer
         size: spread(&local),
         highest: local[highest].abs(),
         at: trace.at[highest],
+        is_blip: [highest.wrapping_sub(1), highest + 1]
+            .iter()
+            .filter_map(|at| local.get(*at))
+            .all(|next| next / local[highest] < 0.4),
+        lean: signal::lean(&local),
+        values: count,
         area: sparse.as_ref().map(Sparse::largest),
     };
     let memory = signal::memory(&own);
-    // The more values are looked at, the more chances noise has.
-    let needed = (2.0 * (20.0 * count as f64 * peers as f64).ln()).sqrt() + 0.3;
+    let needed = signal::needed(count * peers);
 
     let mut events = Vec::new();
     let mut departures = vec![local, less(&|_| middle)];

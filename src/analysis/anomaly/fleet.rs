@@ -3,6 +3,7 @@
 use super::{
     Finding, Findings, Kind,
     events::{self, Noise},
+    signal,
     trace::Trace,
 };
 use crate::analysis::stats::{mean, median, middle_mean, quantile, weighted_median};
@@ -74,10 +75,28 @@ impl Movement {
     }
 }
 
+/// How many deviations up and down the noise of these series reaches in a single value. Together they show a lean that
+/// each is too short to prove.
+pub fn reach_of_blips(noises: &[Noise]) -> [f64; 2] {
+    let lean = quantile(noises.iter().map(|noise| noise.lean).filter(|lean| lean.is_finite()), 0.5);
+    let values = noises.iter().map(|noise| noise.values).sum();
+    let reach = |lean: f64| {
+        if lean > 0.1 && noises.len() > 1 { signal::lopsided(lean, values, signal::needed(values)) } else { 0.0 }
+    };
+    [reach(lean), reach(-lean)]
+}
+
 /// Whether other series have bursts as large at other times, so that a brief one is this metric's noise.
-pub fn is_ordinary(finding: &Finding, noises: &[Noise]) -> bool {
+pub fn is_ordinary(finding: &Finding, noises: &[Noise], [up, down]: [f64; 2]) -> bool {
     let own = noises[finding.series];
     let height = finding.height().abs();
+    let is_its_blip = finding.kind == Kind::Spike
+        && finding.area.is_none()
+        && own.is_blip
+        && (finding.onset..finding.end.unwrap_or(usize::MAX)).contains(&own.at);
+    if is_its_blip && own.highest < own.size * if finding.height() > 0.0 { up } else { down } {
+        return true;
+    }
     let is_alike = |other: &&Noise| {
         let as_large = match (finding.area, other.area) {
             (Some(area), Some(others)) => others * 4.0 > area,

@@ -111,7 +111,8 @@ pub fn find(inputs: &[Input], steps_in_a_day: usize) -> Findings {
         noises.push(noise);
     }
 
-    all.retain(|finding| !fleet::is_ordinary(finding, &noises));
+    let reach = fleet::reach_of_blips(&noises);
+    all.retain(|finding| !fleet::is_ordinary(finding, &noises, reach));
     let mut findings = fleet::split_off_common(all, &traces, steps);
     let (own, common) = fleet::against_earlier(against_earlier.into_iter().flatten().collect());
     findings.own.extend(own);

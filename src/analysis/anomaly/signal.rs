@@ -51,18 +51,28 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alon
     let least = noise * (freedom * ((needed * needed / freedom).exp() - 1.0)).sqrt();
     peaks.truncate(MOST);
     peaks.retain(|peak| {
-        let slack = if peak.span.len() == 1 { lopsided(&rest, peak.height.signum(), needed) } else { 0.0 };
+        let lean = || peak.height.signum() * lean(&rest);
+        let slack = if peak.span.len() == 1 { lopsided(lean(), rest.len(), needed) } else { 0.0 };
         peak.height.abs() > least.max(habit).max(robust * slack)
     });
     (peaks, noise)
 }
 
-/// How far out, in deviations, noise that leans to this side gets as seldom as normal noise gets to `needed`.
-/// It is taken to be log-normal, with only the lean that the signal is long enough to prove.
-fn lopsided(signal: &[f64], side: f64, needed: f64) -> f64 {
-    let reach = |share: f64| quantile(signal.iter().map(|value| value * side), share);
-    let lean = ((reach(0.95) - reach(0.5)) / (reach(0.5) - reach(0.05))).ln() / 1.645;
-    let lean = (lean - 0.7 / (signal.len() as f64).sqrt()).min(0.35);
+/// How far noise leans upwards, as the deviation of its logarithm if it is log-normal.
+pub fn lean(signal: &[f64]) -> f64 {
+    let reach = |share: f64| quantile(signal.iter().copied(), share);
+    ((reach(0.95) - reach(0.5)) / (reach(0.5) - reach(0.05))).ln() / 1.645
+}
+
+/// The significance that a peak needs, as a normal deviate. The more values are looked at, the more chances noise has.
+pub fn needed(values: usize) -> f64 {
+    (2.0 * (20.0 * values as f64).ln()).sqrt() + 0.3
+}
+
+/// How far out, in deviations, noise with this lean gets as seldom as normal noise gets to `needed`.
+/// Only the lean counts that so many values can prove.
+pub fn lopsided(lean: f64, values: usize, needed: f64) -> f64 {
+    let lean = (lean - 0.7 / (values as f64).sqrt()).min(0.35);
     if lean > 0.0 { (lean * needed).exp_m1() / lean } else { needed }
 }
 
