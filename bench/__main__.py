@@ -53,13 +53,16 @@ class Bench:
         # Its Python launcher would add a start-up that is not the server's.
         binary = Path(shutil.copy(next(TOOLS.glob("venv/**/mcp_grafana/bin/mcp-grafana")), folder))
         binary.chmod(0o755)
+        # Ours are installed the same way. How a file was written decides how much of it one page fault maps.
+        self.binary = shutil.copy(RELEASE / "prometheus-mcp", folder)
+        self.bootstrap = shutil.copy(RELEASE / "prometheus-mcp-lambda", folder)
         go = [binary, "-t=streamable-http", "--address=127.0.0.1:PORT", "--usage-stats=disabled"]
         self.npm: Start = partial(serving, npm, {"PROMETHEUS_URL": url}, folder)
         self.grafana: Start = partial(serving, go, {"GRAFANA_URL": "http://127.0.0.1:1"}, folder)
 
     def ours(self, *flags: str) -> AbstractContextManager[Running]:
         usual = ["--mcp.transport=http", "--web.listen-address=127.0.0.1:PORT", f"--prometheus.url={self.url}", LIMIT]
-        return serving([RELEASE / "prometheus-mcp", *usual, *flags], {}, self.folder)
+        return serving([self.binary, *usual, *flags], {}, self.folder)
 
     def start(self) -> None:
         servers: dict[str, Start] = {
@@ -104,7 +107,7 @@ class Bench:
             env["PROMETHEUS_MCP_PROMETHEUS_URL"] = self.url
             api.settimeout(10)
             started = time.perf_counter()
-            with stack.running([RELEASE / "prometheus-mcp-lambda"], Path(os.devnull), env=env), api.accept()[0] as line:
+            with stack.running([self.bootstrap], Path(os.devnull), env=env), api.accept()[0] as line:
                 line.settimeout(10)
                 line.recv(65536)
                 line.sendall(waiting)
@@ -210,6 +213,7 @@ class Bench:
                 "",
             )
             show("256 clients: memory after 20 s", rounds[0]["memory"], "MiB")
+            show("256 clients: memory half way", rounds[len(rounds) // 2]["memory"], "MiB")
             show("256 clients: memory at the end", rounds[-1]["memory"], "MiB")
             show("small calls alone: 99th percentile", server.load(self.folder, SMALL, 2, 5)["p99"], "ms")
             until = time.monotonic() + 5
@@ -233,7 +237,7 @@ class Bench:
         def worker(**more: str) -> AbstractContextManager[Running]:
             given = {"PROMETHEUS_URL": self.url, "AUTH_MODE": "forward", "RATE_LIMIT_PER_MINUTE": "100000000"} | more
             variables, port = {f"PROMETHEUS_MCP_{name}": value for name, value in given.items()}, stack.free_port()
-            return serving(edge.command(self.folder, port, variables), {}, self.folder, port)
+            return serving(edge.command(self.folder, port, edge.DEPLOYMENT["vars"] | variables), {}, self.folder, port)
 
         starts = []
         for _ in range(11):

@@ -63,8 +63,8 @@ class Running:
 
     def cpu(self) -> float:
         """In milliseconds, over all its threads."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) * 1000 / os.sysconf("SC_CLK_TCK")
+        clock_of_process = ~self.pid << 3 | 2  # As clock_getcpuclockid makes it.
+        return time.clock_gettime(clock_of_process) * 1000
 
     def load(self, folder: Path, body: str, clients: int, seconds: int, path: str = "/mcp") -> dict[str, float]:
         """Runs wrk. A call that is refused or fails counts as a failure."""
