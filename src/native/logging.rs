@@ -48,11 +48,15 @@ impl tracing::field::Visit for Fields {
     }
 }
 
+/// The target of a warning at start-up whose text is all our own.
+pub const PLAIN: &str = "prometheus_mcp::plain";
+
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
         let about = event.metadata();
         // Our own info lines quote nobody, so start-up need not wait for the patterns to compile.
-        let is_plain = *about.level() == Level::INFO && about.target().starts_with("prometheus_mcp");
+        let is_plain =
+            about.target() == PLAIN || *about.level() == Level::INFO && about.target().starts_with("prometheus_mcp");
         let mut fields = Fields(Map::new(), if is_plain { redact::mask_known } else { redact::mask });
         fields.0.insert("time".into(), <dyn Clock>::now(&SystemClock).to_string().into());
         fields.0.insert("level".into(), about.level().as_str().into());
