@@ -43,7 +43,9 @@ impl Assembly {
         }
         let is_local = config.rate.as_ref().is_some_and(|rate| rate.store == Place::Memory);
         if is_local && matches!(config.platform, Platform::Lambda | Platform::CloudRun) {
-            tracing::warn!(target: super::logging::PLAIN, "--rate-limit.store is memory, so each instance has a limit of its own; use Redis or DynamoDB"
+            tracing::warn!(
+                target: super::logging::PLAIN,
+                "--rate-limit.store is memory, so each instance has a limit of its own; use Redis or DynamoDB"
             );
         }
         let sink = config.audit.enabled.then(|| stores::sink(given, &config)).transpose()?;
