@@ -12,6 +12,6 @@ if [ "$1" = lint ]; then
   exec cargo clippy --release --locked --target wasm32-unknown-unknown -- -D warnings
 fi
 worker-build --release --no-opt --out-dir "$1" -- --locked "${@:2}"
-# Function names weigh 200 KB compressed. Cargo's strip would also take a section that wasm-bindgen reads.
+# Function names weigh 200 KB compressed. They go only now, so that wasm-bindgen sees the whole module.
 "$(rustc --print target-libdir)/../bin/rust-objcopy" --remove-section=name "$1/index_bg.wasm"
 echo "The bundle is $(cat "$1"/index.js "$1"/index_bg.wasm | gzip -9 | wc -c) bytes compressed."

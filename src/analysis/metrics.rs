@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use promql_parser::label::Matcher;
 
 use crate::prometheus::{model::Metadata, quote};
 
@@ -55,15 +56,8 @@ impl<'a> Family<'a> {
     }
 
     /// What each query gives, and the query; the most useful first. `by` is a label to group by, and `matchers` narrow it.
-    pub fn queries(&self, by: Option<&str>, matchers: &[String]) -> Vec<(&'static str, String)> {
-        let series = |suffix: &str| {
-            let metric = quote::metric(&format!("{}{suffix}", self.name));
-            match metric.strip_suffix('}') {
-                _ if matchers.is_empty() => metric,
-                Some(quoted) => format!("{quoted},{}}}", matchers.join(",")),
-                None => format!("{metric}{{{}}}", matchers.join(",")),
-            }
-        };
+    pub fn queries(&self, by: Option<&str>, matchers: &[Matcher]) -> Vec<(&'static str, String)> {
+        let series = |suffix: &str| quote::metric(&format!("{}{suffix}", self.name), matchers);
         let rate = |suffix| format!("rate({}[5m])", series(suffix));
         let by = quote::label(by.unwrap_or("job"));
         let mean = || ("mean", format!("sum by ({by}) ({}) / sum by ({by}) ({})", rate("_sum"), rate("_count")));

@@ -113,7 +113,9 @@ impl Server {
         if argument == "file" {
             all = self.docs.file_names().lines().map(Into::into).collect();
         } else if ["metric", "label", "alertname"].contains(&argument) && !self.prompts().is_empty() {
-            let metric = json!(asked.context)["arguments"]["metric"].as_str().map(crate::prometheus::quote::by_name);
+            let metric = json!(asked.context)["arguments"]["metric"]
+                .as_str()
+                .map(|name| crate::prometheus::quote::by_name(name, &[]));
             let call = Call {
                 tool: "completion",
                 arguments: &Value::Null,

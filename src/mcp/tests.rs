@@ -123,7 +123,7 @@ fn a_name_that_we_write_into_promql_stays_one_name() {
     let names =
         (0..500).map(|_| text(&mut chance)).chain(["inf", "sum", "a:b", "a\"} or {b=\"", "#", "1a"].map(Into::into));
     for name in names {
-        let parsed = promql::parse(&format!("count({})", quote::metric(&name))).unwrap();
+        let parsed = promql::parse(&format!("count({})", quote::metric(&name, &[]))).unwrap();
         let reads = promql::reads(&parsed, Default::default(), Default::default());
         assert_eq!(reads.iter().map(|read| promql::name(read.selector)).collect::<Vec<_>>(), [Some(name.as_str())]);
     }

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, fmt::Write};
 
+use promql_parser::label::Matcher;
+
 pub fn is_plain_label(name: &str) -> bool {
     !name.contains(':') && is_plain_metric(name)
 }
@@ -17,17 +19,20 @@ pub fn string(text: &str) -> String {
 }
 
 /// A selector of one metric, in the form that every version reads.
-pub fn by_name(name: &str) -> String {
-    format!("{{__name__={}}}", string(name))
+pub fn by_name(name: &str, matchers: &[Matcher]) -> String {
+    let others: String = matchers.iter().map(|matcher| format!(",{matcher}")).collect();
+    format!("{{__name__={}{others}}}", string(name))
 }
 
 /// A selector of one metric, as people write it where they can.
-pub fn metric(name: &str) -> String {
+pub fn metric(name: &str, matchers: &[Matcher]) -> String {
     const KEYWORDS: [&str; 8] = ["inf", "nan", "bool", "on", "ignoring", "group_left", "group_right", "atan2"];
-    if is_plain_metric(name) && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
+    if !is_plain_metric(name) || KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) {
+        by_name(name, matchers)
+    } else if matchers.is_empty() {
         name.into()
     } else {
-        by_name(name)
+        format!("{name}{{{}}}", matchers.iter().map(Matcher::to_string).collect::<Vec<_>>().join(","))
     }
 }
 

@@ -126,12 +126,12 @@ pub fn find(inputs: &[Input], steps_in_a_day: usize) -> Findings {
 fn happened_then(finding: &Finding, earlier: &Trace) -> bool {
     let length = finding.end.map_or(20, |end| end - finding.onset).max(3);
     let before = median(earlier.between(finding.onset.saturating_sub(length + 22), finding.onset.saturating_sub(2)));
-    let during = earlier.between(finding.onset.saturating_sub(2), finding.onset + length + 2);
-    if finding.kind == Kind::Ramp {
-        let later = earlier.between(finding.onset, usize::MAX);
-        return quantile(later.iter().map(|value| (value - before) / finding.height()), 0.95) > 0.5;
-    }
-    let share = if finding.kind == Kind::Spike { 1.0 } else { 0.5 };
+    let (from, to) = (finding.onset.saturating_sub(2), finding.onset + length + 2);
+    let (during, share) = match finding.kind {
+        Kind::Ramp => (earlier.between(finding.onset, usize::MAX), 0.95),
+        Kind::Spike => (earlier.between(from, to), 1.0),
+        _ => (earlier.between(from, to), 0.5),
+    };
     quantile(during.iter().map(|value| (value - before) / finding.height()), share) > 0.5
 }
 

@@ -37,7 +37,7 @@ pub fn find(values: &[f64], shortest: usize) -> Option<Ramp> {
 /// A ramp takes the place of the steps that were seen along it. With none it must be large, as a day's cycle has ramps too.
 pub fn retell(found: &mut Vec<Finding>, trace: &Trace, ramp: &Ramp, is_no_cycle: bool, peers: usize) {
     let values = &trace.values;
-    let before = median(&values[ramp.foot - 8..=ramp.foot]);
+    let before = median(&values[ramp.foot - LEAST_LEVEL..=ramp.foot]);
     let after = median(&values[ramp.top.min(values.len() - 3)..values.len().min(ramp.top + 9)]);
     let place = |finding: &Finding| trace.at.partition_point(|at| *at < finding.onset);
     let is_a_step_of_it = |finding: &Finding| {

@@ -51,8 +51,8 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alon
     let least = noise * (freedom * ((needed * needed / freedom).exp() - 1.0)).sqrt();
     peaks.truncate(MOST);
     peaks.retain(|peak| {
-        let lean = || peak.height.signum() * lean(&rest);
-        let slack = if peak.span.len() == 1 { lopsided(lean(), rest.len(), needed) } else { 0.0 };
+        let slack =
+            if peak.span.len() == 1 { lopsided(peak.height.signum() * lean(&rest), rest.len(), needed) } else { 0.0 };
         peak.height.abs() > least.max(habit).max(robust * slack)
     });
     (peaks, noise)
@@ -60,8 +60,8 @@ pub fn outstanding(signal: &[f64], memory: f64, floor: f64, needed: f64, is_alon
 
 /// How far noise leans upwards, as the deviation of its logarithm if it is log-normal.
 pub fn lean(signal: &[f64]) -> f64 {
-    let reach = |share: f64| quantile(signal.iter().copied(), share);
-    ((reach(0.95) - reach(0.5)) / (reach(0.5) - reach(0.05))).ln() / 1.645
+    let [low, middle, high] = [0.05, 0.5, 0.95].map(|share| quantile(signal.iter().copied(), share));
+    ((high - middle) / (middle - low)).ln() / 1.645
 }
 
 /// The significance that a peak needs, as a normal deviate. The more values are looked at, the more chances noise has.

@@ -83,7 +83,10 @@ impl Tool for AnalyzeCardinality {
         } else {
             found.survey(&probe).await?;
             if let Some(largest) = found.top_metrics.iter().flatten().next().map(|top| top.name.clone()) {
-                probe.optional("The largest metric", found.look_into(&probe, &largest, &quote::metric(&largest)).await);
+                probe.optional(
+                    "The largest metric",
+                    found.look_into(&probe, &largest, &quote::metric(&largest, &[])).await,
+                );
             }
         }
         Ok(Reply::new(&Cardinality { queries: probe.queries(), ..found }))
@@ -169,9 +172,9 @@ impl Cardinality {
                 Some("Labels were counted over the first series only, so no saving is given for an aggregation.");
         } else if let Some(worst) = drivers.first().filter(|one| one.without < now.series) {
             let (input, suffix) = if is_named_as_counter(name) {
-                (format!("rate({}[5m])", quote::metric(name)), "rate5m")
+                (format!("rate({}[5m])", quote::metric(name, &[])), "rate5m")
             } else {
-                (quote::metric(name), "sum")
+                (quote::metric(name, &[]), "sum")
             };
             let (record, expr) = (
                 format!("without_{}:{name}:{suffix}", worst.label),

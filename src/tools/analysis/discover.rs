@@ -123,14 +123,12 @@ impl Asked {
     }
 
     pub fn selector(&self, name: &str) -> String {
-        let others: String = self.matchers.iter().map(|matcher| format!(",{matcher}")).collect();
-        format!("{{__name__={}{others}}}", quote::string(name))
+        quote::by_name(name, &self.matchers)
     }
 
     /// The matchers that suit all of a family's series, which one on a bucket or a quantile does not.
-    fn of_family(&self) -> Vec<String> {
-        let suiting = self.matchers.iter().filter(|matcher| matcher.name != "le" && matcher.name != "quantile");
-        suiting.map(Matcher::to_string).collect()
+    fn of_family(&self) -> Vec<Matcher> {
+        self.matchers.iter().filter(|matcher| matcher.name != "le" && matcher.name != "quantile").cloned().collect()
     }
 }
 

@@ -61,9 +61,8 @@ impl Search<'_> {
             }
         }
         for matcher in matchers {
-            let before =
-                Some(so_far.clone()).filter(|so_far| so_far.name.is_some() || !so_far.matchers.matchers.is_empty());
-            let before = before.filter(|_| !is_required(&matcher.name));
+            let selects = so_far.name.is_some() || !so_far.matchers.matchers.is_empty();
+            let before = (selects && !is_required(&matcher.name)).then(|| so_far.clone());
             so_far.matchers.matchers.push(matcher.clone());
             if values("__name__", Some(&so_far)).await?.is_empty() {
                 let existing = values(&matcher.name, before.as_ref()).await?;
