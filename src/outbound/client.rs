@@ -1,4 +1,4 @@
-//! Outgoing HTTP through reqwest, with the server's own credentials.
+//! Outgoing HTTP, with the server's own credentials.
 
 use std::{
     error::Error,
@@ -10,13 +10,16 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue, header, uri::Scheme};
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{NoProxy, Proxy, redirect::Policy};
 
-use super::{CredentialError, http_config::HttpConfig, oauth2, tls};
+use super::{CredentialError, direct::Direct, http_config::HttpConfig, oauth2, tls};
 use crate::{
     input::{Invalid, files::Watched, invalid, value::secret_header},
     platform::{Body, Fault, FaultKind, HttpSender, USER_AGENT},
 };
+
+pub(super) const MOST_REDIRECTS: usize = 5;
 
 /// Puts a credential that has to be fetched or computed on a request that has none.
 #[async_trait]
@@ -24,8 +27,47 @@ pub trait Authorizer: Send + Sync {
     async fn authorize(&self, request: &mut http::Request<Bytes>) -> Result<(), CredentialError>;
 }
 
+enum Route {
+    Direct(Box<Direct>),
+    Proxied(reqwest::Client),
+}
+
+impl Route {
+    fn new(config: &HttpConfig, connect_timeout: Duration) -> Result<Self, Invalid> {
+        let environment_has_proxy = || {
+            let proxies = Matcher::from_system();
+            ["http://any.invalid", "https://any.invalid"]
+                .into_iter()
+                .any(|url| proxies.intercept(&http::Uri::from_static(url)).is_some())
+        };
+        if config.proxy_url.is_some() || config.proxy_from_environment && environment_has_proxy() {
+            let client = builder(config, connect_timeout)?.build();
+            return Ok(Self::Proxied(
+                client.map_err(|problem| invalid!("{problem}"))?,
+            ));
+        }
+        let direct = Direct::new(config, tls_of(config)?, connect_timeout);
+        Ok(Self::Direct(Box::new(direct)))
+    }
+
+    async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, Fault> {
+        let client = match self {
+            Self::Direct(direct) => return direct.send(request).await,
+            Self::Proxied(client) => client,
+        };
+        let sent = client.execute(request.try_into().map_err(fault)?);
+        let mut reply = sent.await.map_err(fault)?;
+        let (mut head, ()) = http::Response::new(()).into_parts();
+        (head.status, head.headers) = (reply.status(), std::mem::take(reply.headers_mut()));
+        Ok(http::Response::from_parts(
+            head,
+            reply.bytes_stream().map_err(fault).boxed(),
+        ))
+    }
+}
+
 pub struct HttpClient {
-    client: Watched<reqwest::Client>,
+    route: Watched<Route>,
     config: Arc<HttpConfig>,
     authorizer: Option<Arc<dyn Authorizer>>,
     /// What the file's secrets were when last read, kept so that they stay masked between requests.
@@ -56,7 +98,9 @@ impl HttpClient {
         let connect = (timeout / 2).min(Duration::from_secs(10));
         Ok(Self {
             last_read: Mutex::new((config.headers()?, config.authorization()?)),
-            client: Watched::new(move || Ok((client(&settings, connect)?, settings.tls_files())))?,
+            route: Watched::new(move || {
+                Ok((Route::new(&settings, connect)?, settings.tls_files()))
+            })?,
             config,
             authorizer,
         })
@@ -96,18 +140,11 @@ impl HttpSender for HttpClient {
                 .entry(header::ACCEPT_ENCODING)
                 .or_insert(HeaderValue::from_static("identity"));
         }
-        let mut reply = self
-            .client
-            .get()
-            .execute(request.try_into().map_err(fault)?)
-            .await
-            .map_err(fault)?;
-        let (mut head, ()) = http::Response::new(()).into_parts();
-        (head.status, head.headers) = (reply.status(), std::mem::take(reply.headers_mut()));
-        Ok(http::Response::from_parts(
-            head,
-            reply.bytes_stream().map_err(fault).boxed(),
-        ))
+        for (name, value) in [(header::USER_AGENT, USER_AGENT), (header::ACCEPT, "*/*")] {
+            let entry = request.headers_mut().entry(name);
+            entry.or_insert(HeaderValue::from_static(value));
+        }
+        self.route.get().send(request).await
     }
 
     async fn addresses(&self, url: &url::Url) -> Vec<String> {
@@ -132,10 +169,8 @@ impl HttpSender for HttpClient {
     }
 }
 
-pub fn client(config: &HttpConfig, connect_timeout: Duration) -> Result<reqwest::Client, Invalid> {
-    builder(config, connect_timeout)?
-        .build()
-        .map_err(|problem| invalid!("{problem}"))
+fn tls_of(config: &HttpConfig) -> Result<rustls::ClientConfig, Invalid> {
+    tls::client(config).map_err(|problem| invalid!("tls_config: {problem}"))
 }
 
 pub fn builder(
@@ -148,16 +183,14 @@ pub fn builder(
             .previous()
             .first()
             .is_some_and(|first| first.origin() == attempt.url().origin());
-        if follow && same_origin && attempt.previous().len() <= 5 {
+        if follow && same_origin && attempt.previous().len() <= MOST_REDIRECTS {
             attempt.follow()
         } else {
             attempt.stop()
         }
     });
     let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(
-            tls::client(config).map_err(|problem| invalid!("tls_config: {problem}"))?,
-        )
+        .tls_backend_preconfigured(tls_of(config)?)
         .dns_resolver(Resolver)
         .user_agent(USER_AGENT)
         .redirect(redirects)
@@ -199,14 +232,18 @@ struct Resolver;
 #[error("the name does not resolve: {0}")]
 struct Unresolved(std::io::Error);
 
+pub(super) async fn resolve(
+    name: String,
+) -> Result<std::vec::IntoIter<std::net::SocketAddr>, tower::BoxError> {
+    let found = tokio::net::lookup_host((name, 0))
+        .await
+        .map_err(Unresolved)?;
+    Ok(Vec::from_iter(found).into_iter())
+}
+
 impl reqwest::dns::Resolve for Resolver {
     fn resolve(&self, name: reqwest::dns::Name) -> reqwest::dns::Resolving {
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str().to_owned(), 0))
-                .await
-                .map_err(Unresolved)?;
-            Ok(Box::new(found) as reqwest::dns::Addrs)
-        })
+        Box::pin(async move { Ok(Box::new(resolve(name.as_str().into()).await?) as _) })
     }
 }
 
@@ -215,6 +252,10 @@ pub fn fault(error: reqwest::Error) -> Fault {
 }
 
 pub fn fault_of(error: &reqwest::Error) -> Fault {
+    fault_with(error, error.is_connect() || error.is_builder())
+}
+
+pub(super) fn fault_with(error: &(dyn Error + 'static), never_left: bool) -> Fault {
     // An I/O error hides the error that it wraps from `source`.
     fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
         let wrapped = error
@@ -224,12 +265,11 @@ pub fn fault_of(error: &reqwest::Error) -> Fault {
             .map(|wrapped| wrapped as _)
             .or_else(|| (*error).source())
     }
-    let causes: Vec<_> =
-        std::iter::successors(Some(error as &(dyn Error + 'static)), cause).collect();
+    let causes: Vec<_> = std::iter::successors(Some(error), cause).collect();
     let kind = match () {
         () if causes.iter().any(|cause| cause.is::<Unresolved>()) => FaultKind::Dns,
         () if causes.iter().any(|cause| cause.is::<rustls::Error>()) => FaultKind::Tls,
-        () if error.is_connect() || error.is_builder() => FaultKind::Connect,
+        () if never_left => FaultKind::Connect,
         () => FaultKind::Broken,
     };
     Fault::new(kind, causes[causes.len() - 1])

@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod certificate;
 pub mod client;
+mod direct;
 pub mod dynamodb;
 pub mod google;
 pub mod http_config;
