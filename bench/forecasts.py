@@ -8,7 +8,8 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
-from bench.accuracy import call, real_series
+from bench.accuracy import call
+from bench.labelled import numenta
 from demo import stack
 from demo.signals import DAY, HOUR, MINUTE, daily, noise
 
@@ -53,4 +54,4 @@ def backtest(title: str, series: list[tuple[str, Rows]]) -> None:
 if __name__ == "__main__":
     backtest("seeded disks", list(disks()))
     for folder in sys.argv[1:]:
-        backtest("real series", [(name, rows) for name, rows, _ in real_series(Path(folder))])
+        backtest("real series", [(one.name, one.rows) for one in numenta(Path(folder)) if one.interval <= 300])

@@ -87,12 +87,15 @@ def signal(kind: str, chance: Random, shared: dict[str, Any], fault: str, at: in
     return counted(chance, product(usual, constant(0.1))) if kind == "request counter" else usual
 
 
-def make(kind: str, seed: int, end: int) -> Scenario:
+def make(kind: str, seed: int, end: int, is_week: bool = False) -> Scenario:
     """Even seeds are quiet."""
     chance = Random(f"{kind} {seed}")
     count, length = chance.choice([1, 3, 6, 12, 24]), chance.choice([1, 3, 3, 6, 12]) * HOUR
     interval = chance.choice([15, 30, 60, 60, 120] if length <= 3 * HOUR else [60, 120])
     history = chance.choice([length * 2 // 3, length + 10 * MINUTE, length + DAY + HOUR, length + DAY + HOUR])
+    if is_week:
+        count, length, interval = min(count, 6), 7 * DAY, 120
+        history = chance.choice([length * 2 // 3, length + 10 * MINUTE])
     seen = min(length, history)
     at, culprit = end - int(seen * chance.uniform(0.25, 0.7)), chance.randrange(count)
     fault = chance.choice([one for one in KINDS[kind] if count > 3 or one not in ("unlike", "appear", "vanish")])

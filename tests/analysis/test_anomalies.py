@@ -175,3 +175,43 @@ def test_a_counter_that_is_read_late_has_not_changed(seeded):
 
     pods = {f"p{ago}": counter(ago) for ago in range(7, 170, 13)}
     assert seeded(180, "m_total", **pods)(180, "m_total")["anomalies"] == []
+
+
+def daily(ago):
+    return 100 + 40 * math.sin(ago * math.pi / 720)
+
+
+def test_outages_in_every_third_of_three_weeks_are_no_habit(seeded):
+    outages = [2500, 13300, 22900]
+    find = seeded(30240, a=noisy(lambda ago: daily(ago) * all(not 0 <= at - ago < 4 for at in outages), 1))
+    found = find(30240)["anomalies"]
+    assert {(one["kind"], seconds(one["onset"])) for one in found} == {("spike", END - 60 * at) for at in outages}
+    assert all(one["after"] < 5 < 55 < one["before"] for one in found)
+
+
+def test_quiet_weekends_and_a_job_that_runs_most_nights_are_not_excursions(seeded):
+    def shape(ago):
+        day = ago // 1440
+        return daily(ago) * (0.6 if day % 7 in (2, 3) else 1) + 150 * (300 < ago % 1440 < 306 and day % 6 > 0)
+
+    found = seeded(30240, a=noisy(shape, 1))(30240)["anomalies"]
+    assert [one for one in found if one["kind"] == "spike" or one["after"] > 150] == []
+
+
+def test_an_exporter_that_repeats_each_reading_for_an_hour_is_judged_by_its_readings(seeded):
+    def hourly(seed, odd_hour=None):
+        chance = random.Random(seed)
+        readings = [chance.gauss(100, 4) + 200 * (hour == odd_hour) for hour in range(61)]
+        return lambda ago: readings[ago // 60]
+
+    find = seeded(3600, a=hourly(1, 20), **{f"b{n}": hourly(2 + n) for n in range(8)})
+    assert [find(3600, query=f'm{{pod="b{n}"}}')["total"] for n in range(8)] == [0] * 8
+    (only,) = find(3600, query='m{pod="a"}')["anomalies"]
+    assert (only["kind"], seconds(only["onset"])) == ("spike", END - 60 * (21 * 60 - 1))
+    assert (only["before"], only["after"]) == pytest.approx((100, 300), abs=12)
+
+
+def test_slow_scrapes_that_are_late_or_missed_are_no_change_of_a_rate(tmp_path, version):
+    made = [scenarios.make("request counter", seed, 1_750_000_020) for seed in [13004, 13164, 17252, 17382, 17764]]
+    with stack.prometheus(tmp_path, {}, (line for one in made for line in one.lines()), version=version) as url:
+        assert accuracy.judged(url, made) == {"false alarm": [False] * len(made)}

@@ -3,6 +3,7 @@
 mod earlier;
 mod outliers;
 mod presence;
+mod rank;
 mod records;
 mod teeth;
 
@@ -13,7 +14,7 @@ use serde::Serialize;
 use super::{
     Labels, Table,
     model::{Change, Doubt, Fit, Form, Model, Pace, cycle, cycle::Fleet, samples, samples::Nature},
-    stats::{between, extent, mean, median, quantile},
+    stats::{between, mean, median, quantile},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -128,7 +129,6 @@ impl SetAside {
     }
 }
 
-const MOST_FOR_A_SERIES: usize = 5;
 /// Among many series, noise gets further than any one of them can show. Beyond this clarity it does not.
 const BEYOND_DOUBT: f64 = 3.0;
 
@@ -254,13 +254,14 @@ impl Search {
         self.merge_common();
         self.drop_teeth();
         self.drop_shifts_within_the_band();
-        self.drop_what_other_days_have();
-        let mut records = Vec::new();
-        for series in 0..self.rows.len() {
-            pacer.after(self.steps()).await;
-            records.extend(self.record(series));
+        if self.spans_days() {
+            self.add_for_each(Self::excursions).await;
+            self.merge_common();
         }
-        self.findings.extend(records);
+        self.drop_what_other_days_have();
+        if self.spans_days() {
+            self.add_for_each(Self::record).await;
+        }
         let unlike = outliers::find(&self.labels, &self.rows);
         for finding in unlike {
             let own = || {
@@ -284,6 +285,15 @@ impl Search {
             self.recurring[finding.series] = false;
             self.findings.push(finding);
         }
+    }
+
+    async fn add_for_each<F: IntoIterator<Item = Finding>>(&mut self, find: fn(&Self, usize) -> F) {
+        let (mut found, mut pacer) = (Vec::new(), Pacer::default());
+        for series in 0..self.rows.len() {
+            pacer.after(self.steps()).await;
+            found.extend(find(self, series));
+        }
+        self.findings.extend(found);
     }
 
     /// The changes of the fleet's movement, in the values of a typical series.
@@ -404,108 +414,5 @@ impl Search {
                 self.findings.push(typical);
             }
         }
-    }
-
-    /// How much a person would care: the logarithm of the factor by which it changed, weighed by how long it lasted.
-    pub fn score(&self, finding: &Finding) -> f64 {
-        /// A series that is gone counts like one that lost two thirds, and a new one like one that grew by half.
-        const VANISHED: f64 = 1.1;
-        const APPEARED: f64 = 0.4;
-        /// A fall to nothing is measured against this share of what there was.
-        const NEAR_ZERO: f64 = 0.25;
-        const GOES_ON: f64 = 1.5;
-
-        const MOST_FOLD: f64 = 200.0;
-        /// Thirty times as long counts for about twice as much.
-        const LENGTH_POWER: f64 = 0.18;
-        let size = match finding.kind {
-            // A gap that has closed is a lack of data, and no sign that anything was wrong with the values.
-            Kind::Vanished if finding.end.is_some() => VANISHED / 10.0,
-            Kind::Vanished => VANISHED,
-            Kind::Appeared => APPEARED,
-            _ => {
-                let row = &self.rows[finding.series];
-                // What came and went within hours is remembered by its worst.
-                let ended = finding.end.filter(|end| {
-                    finding.kind == Kind::LevelShift
-                        && end - finding.onset <= 20 * self.pace.brief()
-                });
-                let (low, high) = extent(between(row, finding.onset, ended.unwrap_or(0)));
-                let (before, is_rise) = (finding.before.abs(), finding.after > finding.before);
-                let worst = if is_rise {
-                    finding.after.max(high)
-                } else {
-                    finding.after.min(low)
-                };
-                // A rise is measured against what the series used to be, so that one from zero has a size too.
-                let usual = mean(
-                    between(row, 0, finding.onset)
-                        .iter()
-                        .map(|value| value.abs()),
-                );
-                let usual = if finding.end.is_some() {
-                    usual.max(median(row).abs())
-                } else {
-                    usual
-                };
-                let base = match is_rise {
-                    true if usual > 0.0 => usual,
-                    true => before,
-                    false => worst.abs().min(before).max(NEAR_ZERO * before),
-                };
-                ((worst - finding.before).abs() / base.max(worst.abs() / MOST_FOLD)).ln_1p()
-            }
-        };
-        let lasted = finding
-            .end
-            .filter(|_| finding.kind != Kind::Ramp)
-            .unwrap_or(self.steps())
-            - finding.onset;
-        // What has always been so is less pressing than what has just happened.
-        let weight = if finding.kind == Kind::UnlikePeers {
-            0.2
-        } else {
-            (lasted as f64 / self.steps() as f64).powf(LENGTH_POWER)
-        };
-        10.0 * size * weight * if finding.end.is_none() { GOES_ON } else { 1.0 }
-    }
-
-    /// The findings with their scores, the most important first, and what was set aside.
-    pub fn finish(&mut self) -> (Vec<(Finding, f64)>, SetAside) {
-        let drifting = self
-            .findings
-            .extract_if(.., |finding| finding.doubt() == Some(Doubt::Gentle))
-            .count();
-        self.set_aside(|finding| finding.doubt() == Some(Doubt::FewEvents));
-        let mut scored: Vec<_> = self
-            .findings
-            .iter()
-            .map(|finding| (finding.clone(), self.score(finding)))
-            .collect();
-        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-        // Beside a real incident, what is both faint and barely beyond the noise only distracts.
-        let least = scored.first().map_or(0.0, |first| first.1 / 4.0);
-        scored.retain(|(finding, score)| {
-            *score >= least
-                || finding
-                    .change
-                    .as_ref()
-                    .is_none_or(|change| change.clarity > BEYOND_DOUBT)
-        });
-        let mut counts = vec![0; self.rows.len()];
-        scored.retain(|(finding, _)| {
-            counts[finding.series] += usize::from(!finding.is_common);
-            finding.is_common || counts[finding.series] <= MOST_FOR_A_SERIES
-        });
-        let recurring = self.recurring.iter().filter(|is_so| **is_so).count();
-        (
-            scored,
-            SetAside {
-                recurring,
-                replaced: self.replaced,
-                single_event: self.single_event,
-                drifting,
-            },
-        )
     }
 }

@@ -1,8 +1,11 @@
-//! A series that bursts all the time has a habit, and yet its furthest excursion may be news.
+//! What only days of data can show: excursions beyond a series' other days, and the record of one that bursts daily.
 
 use super::{Finding, Kind, Search};
 use crate::{
-    series::stats::{between, median},
+    series::{
+        model::Model,
+        stats::{between, median},
+    },
     time::Span,
 };
 
@@ -10,16 +13,44 @@ use crate::{
 const FEWEST_DAYS: usize = 3;
 /// Peaks this close are one event.
 const ONE_EVENT: Span = Span::hours(6);
+/// An excursion this close to a finding in the same direction is a part of it.
+const ONE_EXCURSION: Span = Span::hours(1);
 /// A record is this many times as far from the level as any other event, and more among many series.
 const BEYOND: f64 = 1.5;
 
 impl Search {
+    pub(super) fn spans_days(&self) -> bool {
+        self.pace.day() > 0 && self.steps() >= FEWEST_DAYS * self.pace.day()
+    }
+
+    /// The excursions beyond its other days that no finding tells of.
+    pub(super) fn excursions(&self, series: usize) -> Vec<Finding> {
+        let model = Model::new(&self.rows[series], self.natures[series], None, self.pace);
+        let changes = model.excursions(self.rows.len());
+        let known: Vec<&Finding> = (self.findings.iter())
+            .filter(|one| !changes.is_empty() && (one.series == series || one.is_common))
+            .collect();
+        let (mut found, reach) = (Vec::<Finding>::new(), self.pace.steps(ONE_EXCURSION));
+        for new in changes
+            .into_iter()
+            .map(|change| Finding::of(series, change))
+        {
+            let tells = |one: &Finding| {
+                (one.after - one.before) * (new.after - new.before) > 0.0
+                    && new.end.is_none_or(|end| one.onset <= end + reach)
+                    && one.end.is_none_or(|end| end + reach >= new.onset)
+            };
+            if !known.iter().copied().chain(&found).any(tells) {
+                found.push(new);
+            }
+        }
+        found
+    }
+
     /// The furthest excursion of a series, if it dwarfs all others, or outdoes one that is reported.
     pub(super) fn record(&self, series: usize) -> Option<Finding> {
         let row = &self.rows[series];
-        if self.pace.day() == 0 || row.len() < FEWEST_DAYS * self.pace.day() {
-            return None;
-        }
+
         let level = median(row);
         let distance = |value: &f64| (value - level).abs();
         let furthest = |part: &[f64]| part.iter().map(distance).fold(0.0, f64::max);

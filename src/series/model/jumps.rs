@@ -70,6 +70,16 @@ pub(super) fn find(model: &Model, series: usize) -> Fit {
         }
     }
     fit.changes.sort_by_key(|change| change.onset);
+    // The way back from an excursion is a part of it, though it starts from further out than the excursion's level.
+    fit.changes.dedup_by(|back, out| {
+        let usual = median(between(&model.values, 0, out.onset));
+        back.end.is_none()
+            && out
+                .end
+                .is_some_and(|end| end.abs_diff(back.onset) <= model.stride)
+            && back.height() * out.height() < 0.0
+            && (back.after - usual).abs() < BACK * back.height().abs()
+    });
     fit
 }
 

@@ -4,10 +4,12 @@
 //! - [`cycle`] gives what is expected at each step, from the series' peers or from its other days.
 //! - What is left is a level. It holds still, except at a sudden change point ([`jumps`]) or along a [`ramps`].
 //! - Noise is measured at each [`scale`] of time from the series itself, so it may have any colour and any habits.
-//!   Where a series rests at zero, its noise is the chance that its events come in [`bursts`].
+//! - Over [`days`], what it spans at each hour is a second measure of its noise, by which rare events still stand out.
+//! - Where a series rests at zero, its noise is the chance that its events come in [`bursts`].
 
 mod bursts;
 pub mod cycle;
+mod days;
 mod jumps;
 mod ramps;
 pub mod samples;
@@ -124,13 +126,15 @@ impl Change {
 }
 
 /// A series' samples without its gaps.
+#[derive(Clone)]
 pub struct Model {
     pace: Pace,
     /// The steps that one sample lasts.
     stride: usize,
     is_rate: bool,
-    /// The step of each value.
+    /// The step of each value at this model's pace, and on the grid.
     at: Vec<usize>,
+    steps: Vec<usize>,
     values: Vec<f64>,
     /// The values with the cycle taken out.
     level: Vec<f64>,
@@ -158,14 +162,36 @@ impl Model {
             || values.clone(),
             |expected| cycle::take_out(&at, &values, expected),
         );
-        Self {
+        let mut model = Self {
             pace,
             stride: nature.stride,
             is_rate: nature.is_rate || pace.window.is_some(),
+            steps: at.clone(),
             at,
             values,
             level,
+        };
+        if !nature.is_rate && nature.stride > pace.steps(BRIEF).max(1) {
+            model.keep_each_sample_once();
         }
+        model
+    }
+
+    /// For a series that is written so seldom that even one sample outlasts a spike. Its pace becomes its own.
+    fn keep_each_sample_once(&mut self) {
+        let mut kept: Vec<usize> = Vec::new();
+        for (index, value) in self.values.iter().enumerate() {
+            let is_new = |last: &usize| self.values[*last] != *value || index - last > self.stride;
+            if kept.last().is_none_or(is_new) {
+                kept.push(index);
+            }
+        }
+        self.level = kept.iter().map(|index| self.level[*index]).collect();
+        self.values = kept.iter().map(|index| self.values[*index]).collect();
+        self.steps = kept.iter().map(|index| self.steps[*index]).collect();
+        self.at = self.steps.iter().map(|step| step / self.stride).collect();
+        self.pace.step = Span(self.pace.step.0 * self.stride as i64);
+        self.stride = 1;
     }
 
     /// `series` is how many are searched at once, each of which gives noise its chances.
@@ -202,28 +228,70 @@ impl Model {
             };
             is_still || change.share() >= least || change.height().abs() >= whole
         });
-        for change in &mut fit.changes {
-            (change.onset, change.reached) = (self.at[change.onset], self.at[change.reached]);
-            change.end = change.end.map(|end| self.at[end]);
-        }
+        fit.changes
+            .iter_mut()
+            .for_each(|change| self.place_on_grid(change));
         fit
+    }
+
+    /// Over days, where the series went beyond what its other days span. An idle series has no span.
+    pub fn excursions(&self, series: usize) -> Vec<Change> {
+        let mut found = days::find(self, series);
+        if !found.is_empty() && bursts::is_idle(self) {
+            return Vec::new();
+        }
+        found.retain(|change| !self.is_late_scrape(change));
+        found
+            .iter_mut()
+            .for_each(|change| self.place_on_grid(change));
+        found
+    }
+
+    fn place_on_grid(&self, change: &mut Change) {
+        (change.onset, change.reached) = (self.steps[change.onset], self.steps[change.reached]);
+        change.end = change.end.map(|end| self.steps[end]);
     }
 
     fn level_changes(&self, series: usize) -> Fit {
         let mut fit = jumps::find(self, series);
         fit.changes.retain(|change| !self.is_late_scrape(change));
+        self.drop_what_blips_made(&mut fit.changes, series);
         fit.changes.extend(ramps::find(self, &fit.changes, series));
         fit
+    }
+
+    /// Two faults of timing can pass for the two ends of a change, so a change of a rate must also show without them.
+    /// They are left in for the search itself, since they are a part of the series' habits.
+    fn drop_what_blips_made(&self, changes: &mut Vec<Change>, series: usize) {
+        let window = self
+            .pace
+            .window_steps()
+            .min(self.pace.steps(samples::LOOKBACK));
+        if window < 2 || changes.is_empty() {
+            return;
+        }
+        let clean = Self {
+            values: samples::without_blips(&self.values, window),
+            level: samples::without_blips(&self.level, window),
+            ..self.clone()
+        };
+        let left = jumps::find(&clean, series).changes;
+        changes.retain(|change| {
+            left.iter().any(|other| {
+                other.height() * change.height() > 0.0
+                    && other.onset.abs_diff(change.onset) <= self.pace.brief()
+            })
+        });
     }
 
     /// A scrape that comes late moves a part of one sample's rise to the next. What really happened would be larger,
     /// or stay in a rate for its whole window.
     fn is_late_scrape(&self, change: &Change) -> bool {
         let sample = self.stride.min(self.pace.steps(samples::LOOKBACK)) as f64;
-        let longest = (0.7 * self.pace.window_steps() as f64).max(3.0 * sample);
+        let longest = (samples::BLIP.0 * self.pace.window_steps() as f64).max(3.0 * sample);
         self.is_rate
             && (change.lasted as f64 <= longest || self.is_as_before(change, longest as usize))
-            && change.height().abs() <= 1.1 * change.before
+            && change.height().abs() <= samples::BLIP.1 * change.before
     }
 
     /// Whether a shift that seems to last is only the fall from a blip to the dip that makes up for it.

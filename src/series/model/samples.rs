@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Pace;
+use super::{Pace, cycle::level_near};
 use crate::{
     series::stats::{mean, quantile},
     time::Span,
@@ -12,6 +12,9 @@ use crate::{
 pub const LOOKBACK: Span = Span::minutes(5);
 /// A counter that stands still for this many samples may just have been missed.
 const MISSED: usize = 3;
+
+/// The share of a rate's window that a fault of timing may last, and the share of the level by which it may move it.
+pub(super) const BLIP: (f64, f64) = (0.7, 1.1);
 
 /// What was learnt of a row.
 #[derive(Clone, Copy, Default)]
@@ -36,7 +39,7 @@ pub fn prepare(row: &mut [f64], is_counter: bool, pace: Pace) -> Nature {
         .filter(|value| value.is_infinite())
         .for_each(|value| *value = f64::NAN);
     let lookback = pace.steps(LOOKBACK);
-    let (stride, is_lively) = stride(row, lookback);
+    let (stride, is_lively) = stride(row, is_counter, lookback);
     for run in runs(row).into_iter().filter(|_| is_lively) {
         if run.end < row.len() {
             drop_repeats(&mut row[run], stride, lookback);
@@ -63,7 +66,7 @@ pub fn runs(row: &[f64]) -> Vec<Range<usize>> {
 }
 
 /// For how many steps a sample is repeated, and whether nearly every sample differs from the one before.
-fn stride(row: &[f64], lookback: usize) -> (usize, bool) {
+fn stride(row: &[f64], is_counter: bool, lookback: usize) -> (usize, bool) {
     let flats = row
         .chunk_by(|a, b| a == b)
         .filter(|flat| flat[0].is_finite());
@@ -71,6 +74,9 @@ fn stride(row: &[f64], lookback: usize) -> (usize, bool) {
     let [short, long] = [0.25, 0.75].map(|share| quantile(lengths.iter().copied(), share) as usize);
     if lengths.len() >= super::FEWEST && short <= lookback.max(1) && long <= short + 1 {
         (short, true)
+    } else if !is_counter && lengths.len() >= 3 * super::FEWEST && long <= short + 1 {
+        // An exporter that asks its source once an hour repeats the answer at each scrape.
+        (short, false)
     } else if is_short_lived(row, &lengths, lookback) {
         (
             long.max((lengths.iter().sum::<f64>() as usize) / super::FEWEST + 1),
@@ -106,13 +112,41 @@ fn drop_repeats(run: &mut [f64], stride: usize, lookback: usize) {
     }
 }
 
+/// A late or missed scrape differs from its neighbours by this many times what they usually do. Noise is left as it is.
+const CLEAR: f64 = 4.0;
+
+fn least_blip(rates: &[f64]) -> f64 {
+    let steps = rates.windows(2).map(|pair| (pair[1] - pair[0]).abs());
+    CLEAR * quantile(steps.filter(|step| *step > 0.0), 0.5)
+}
+
+/// In a `rate` over `window` steps, a late or missed scrape makes a blip as it enters the window and another as it
+/// leaves. What really happened would be larger, or stay for the whole window.
+pub(super) fn without_blips(given: &[f64], window: usize) -> Vec<f64> {
+    let longest = (BLIP.0 * window as f64) as usize;
+    let (mut rates, least, mut next) = (given.to_vec(), least_blip(given), 0);
+    for from in (1..given.len()).filter(|at| (given[*at] - given[at - 1]).abs() > least) {
+        let level = level_near(given, from, 3 * longest);
+        for at in from.max(next)..given.len().min(from + longest) {
+            let height = (given[at] - level).abs();
+            if height > least && height <= BLIP.1 * level {
+                let near = level_near(given, at, longest);
+                rates[at] = if (near - level).abs() < height / 3.0 {
+                    near
+                } else {
+                    given[at]
+                };
+            }
+        }
+        next = from + longest;
+    }
+    rates
+}
+
 /// A value that is read late moves a part of one sample's rise to its neighbour. The two still add up to the usual.
 fn even_out(rates: &mut [f64]) {
-    /// The two differ by this many times what neighbours usually do. Noise is left as it is.
-    const CLEAR: f64 = 4.0;
+    let least = least_blip(rates);
     let mut flats: Vec<&mut [f64]> = rates.chunk_by_mut(|a, b| a == b).collect();
-    let steps = flats.windows(2).map(|pair| (pair[1][0] - pair[0][0]).abs());
-    let least = CLEAR * quantile(steps, 0.5);
     for at in 3..flats.len() {
         let [before, first, second, after] = &mut flats[at - 3..=at] else {
             continue;
