@@ -7,11 +7,13 @@ use crate::config::{
     flags::{Arity, Flag, GROUPS},
 };
 
-pub fn arguments() -> impl Iterator<Item = Arg> {
-    GROUPS.iter().flat_map(|(heading, flags)| {
+/// Those whose names are wanted.
+pub fn arguments(is_wanted: impl Fn(&str) -> bool + Copy) -> impl Iterator<Item = Arg> {
+    GROUPS.iter().flat_map(move |(heading, flags)| {
         flags
             .iter()
             .copied()
+            .filter(move |flag| is_wanted(flag.name))
             .flat_map(forms)
             .map(|arg| arg.global(true).help_heading(*heading))
     })
@@ -48,7 +50,7 @@ fn forms(flag: Flag) -> impl Iterator<Item = Arg> {
 /// The environment's settings, with the command line's over them.
 pub fn settings(matches: &ArgMatches) -> Settings {
     let mut given = Settings::from_env(crate::platform::system::environment());
-    for flag in flags::all() {
+    for flag in flags::all().filter(|flag| matches.try_contains_id(flag.name).is_ok()) {
         if flag.kind == Arity::Switch
             && matches.value_source(&format!("no-{}", flag.name)) == Some(ValueSource::CommandLine)
         {

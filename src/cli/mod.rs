@@ -40,7 +40,7 @@ impl Stop {
     }
 }
 
-fn server_command() -> Command {
+fn server_command(flags: impl Iterator<Item = Arg>) -> Command {
     Command::new("prometheus-mcp")
         .about("An MCP server through which an AI assistant investigates Prometheus")
         .version(concat!(
@@ -56,7 +56,7 @@ fn server_command() -> Command {
              switch has a --no- form.",
         )
         .args_override_self(true)
-        .args(flags::arguments())
+        .args(flags)
         .arg(
             Arg::new("check")
                 .long("check")
@@ -68,7 +68,7 @@ fn server_command() -> Command {
 fn command() -> Command {
     let update =
         Command::new("update").about("Index the newest official pages, and put the index in place");
-    server_command()
+    server_command(flags::arguments(|_| true))
         .subcommand(
             Command::new("docs")
                 .about("Manage the documentation index")
@@ -99,21 +99,34 @@ fn command() -> Command {
         )
 }
 
-pub fn main() -> ExitCode {
-    // Each subcommand gets a copy of every flag, which is a quarter of the work of starting a server.
-    let only_flags = std::env::args_os()
-        .skip(1)
-        .all(|word| word.as_encoded_bytes().starts_with(b"--") && word != "--help");
-    let matches = if only_flags {
-        server_command()
-    } else {
-        command()
+/// Describing every flag and subcommand is a third of the work of starting a server. So the flags that the words
+/// mention are tried alone first, and the whole command is left to give help and to explain mistakes.
+fn read_arguments() -> ArgMatches {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let is_mentioned = |name: &str| {
+        words
+            .iter()
+            .any(|word| word.to_string_lossy().contains(name))
+    };
+    server_command(flags::arguments(is_mentioned))
+        .try_get_matches()
+        .unwrap_or_else(|_| command().get_matches())
+}
+
+/// One thread answers thousands of calls a second, and heavy work has threads of its own. Threads that have little to
+/// do wake each other for nothing.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder.worker_threads(cores.div_ceil(2));
     }
-    .get_matches();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .build();
-    let outcome = runtime.map_err(Stop::failed).and_then(|runtime| {
+    builder.enable_all().build()
+}
+
+pub fn main() -> ExitCode {
+    let matches = read_arguments();
+    let outcome = runtime().map_err(Stop::failed).and_then(|runtime| {
         let outcome = runtime.block_on(run(&matches));
         // A read of standard input cannot be interrupted, so its thread is not waited for.
         runtime.shutdown_background();

@@ -28,7 +28,8 @@ pub struct Settings {
 impl Settings {
     pub fn from_env(env: BTreeMap<String, String>) -> Self {
         let mut given = BTreeMap::new();
-        for flag in flags::all() {
+        let has_ours = env.keys().any(|name| name.starts_with(ENV_PREFIXES[0]));
+        for flag in flags::all().filter(|flag| has_ours || flag.alias.is_some()) {
             let mut names = flag.variables();
             // Templates and compose files pass a variable that is not wanted as an empty one.
             if let Some((name, text)) = names.find_map(|name| {

@@ -174,7 +174,9 @@ impl Site {
         let asks = Arc::clone(&asked);
         let answer = service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
             let (service, close) = (service.clone(), http2.then(|| close.clone()));
-            asks.notify_one();
+            if http2 {
+                asks.notify_one();
+            }
             request.extensions_mut().insert(Arrival {
                 loopback,
                 ..Arrival::default()

@@ -170,31 +170,36 @@ impl Server {
         work: impl Future<Output = Result<CallToolResult, Failure>>,
     ) -> CallToolResult {
         let record = Record::open(self, cx, call);
-        let outcome = contained(cx, interrupt, async {
-            if let Some(limiter) = &self.limiter {
-                limiter.admit(&call.tool, cx.caller).await?;
-            }
-            if call.how_to_tell.is_some() && cx.caller.read_only {
-                return Err(Failure::Forbidden(
-                    "Your token lacks the scope for tools that change things.",
-                ));
-            }
-            let _turn = match call.upstream {
-                Some((_, queue)) => Some(
-                    queue
-                        .enter(cx.caller)
-                        .instrument(tracing::debug_span!("queue"))
-                        .await?,
-                ),
-                None => None,
-            };
-            if call.how_to_tell.is_some() {
-                record.state_intent(&call.arguments).await?;
-            }
-            apart(self.services.workshop.as_deref(), || cx.is_heavy(), work)
-                .await
-                .and_then(|result| self.within_platform_limit(result))
-        })
+        // Pinned here, since a future that is passed by value is copied into each one around it.
+        let outcome = contained(
+            cx,
+            interrupt,
+            pin!(async {
+                if let Some(limiter) = &self.limiter {
+                    limiter.admit(&call.tool, cx.caller).await?;
+                }
+                if call.how_to_tell.is_some() && cx.caller.read_only {
+                    return Err(Failure::Forbidden(
+                        "Your token lacks the scope for tools that change things.",
+                    ));
+                }
+                let _turn = match call.upstream {
+                    Some((_, queue)) => Some(
+                        queue
+                            .enter(cx.caller)
+                            .instrument(tracing::debug_span!("queue"))
+                            .await?,
+                    ),
+                    None => None,
+                };
+                if call.how_to_tell.is_some() {
+                    record.state_intent(&call.arguments).await?;
+                }
+                apart(self.services.workshop.as_deref(), || cx.is_heavy(), work)
+                    .await
+                    .and_then(|result| self.within_platform_limit(result))
+            }),
+        )
         .await;
         match outcome {
             Ok(result) => {

@@ -202,7 +202,7 @@ impl Backend {
     /// The whole path of a route.
     pub fn path(&self, base: &str, route: &str) -> String {
         let Some(probe) = self.probe.filter(|_| route.starts_with("/-/")) else {
-            return format!("{base}{route}");
+            return [base, route].concat();
         };
         let root = ["/select/", "/prometheus", "/api/prom"]
             .iter()

@@ -3,6 +3,7 @@
 pub mod alerts;
 pub mod backend;
 pub mod client;
+mod compact;
 pub mod config;
 mod ledger;
 pub mod metadata;

@@ -13,17 +13,23 @@ use crate::{input::weight, series::Labels, time::Time};
 /// The memory that one series' labels, or one histogram, may take if they are kept.
 pub const HEAVIEST: usize = 4 << 20;
 /// This many labels are heavier than that, so further ones need not be read.
-const MOST_PAIRS: usize = 30_000;
+pub(super) const MOST_PAIRS: usize = 30_000;
 
 /// A series' labels in the order sent, and their weight.
 #[derive(Default)]
 pub struct LabelPairs<'a>(Vec<(CowText<'a>, CowText<'a>)>, usize);
 
 #[derive(Deserialize)]
-struct CowText<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct CowText<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> From<&'a str> for CowText<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(text.into())
+    }
+}
 
 impl<'a> LabelPairs<'a> {
-    fn new(pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
+    pub(super) fn new(pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
         let weight = weight::of_labels(pairs.iter().map(|(name, value)| (&name.0, &value.0)));
         Self(pairs, weight)
     }

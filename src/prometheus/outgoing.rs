@@ -51,10 +51,17 @@ impl Client<'_> {
         let path = source
             .backend
             .path(source.url.path().trim_end_matches('/'), &request.path);
-        let mut uri = format!("{}{path}", &source.url[..url::Position::BeforePath]);
-        if !in_body && !params.is_empty() {
-            uri = format!("{uri}?{params}");
-        }
+        let query = match in_body || params.is_empty() {
+            true => ["", ""],
+            false => ["?", &params],
+        };
+        let uri = [
+            &source.url[..url::Position::BeforePath],
+            &path,
+            query[0],
+            query[1],
+        ]
+        .concat();
         let method = match request.verb {
             Verb::Delete => Method::DELETE,
             verb if in_body || verb == Verb::Write => Method::POST,

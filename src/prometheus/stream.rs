@@ -1,6 +1,6 @@
 //! Replies that are decoded as they arrive, an element at a time.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, pin::pin};
 
 use futures::StreamExt;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -8,6 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::{
     Scope,
     client::{Client, Opened},
+    compact,
     model::{HEAVIEST, LabelPairs, QueryData, Series},
     request::Request,
     split::{List, Splitter, decode},
@@ -46,15 +47,17 @@ impl Client<'_> {
         mut each: impl FnMut(Series<'_>) + Send,
     ) -> Result<QueryData, Failure> {
         let lift = |text: &str, next: &mut Next| {
-            decode(text, |series: Series| {
-                *next = weighed(series.weight(), || each(series))
-            })
+            let mut show = |series: Series| *next = weighed(series.weight(), || each(series));
+            match compact::series(text) {
+                Some((series, length)) => {
+                    show(series);
+                    Some(length)
+                }
+                None => decode(text, show),
+            }
         };
-        self.measured(
-            &request,
-            Box::pin(self.stream(&request, List::Result, lift)),
-        )
-        .await
+        let exchange = pin!(self.stream(&request, List::Result, lift));
+        self.measured(&request, exchange).await
     }
 
     /// Shows `each` the label sets of a `series` request.

@@ -172,7 +172,7 @@ impl Limiter {
         .copied()
         .unwrap_or(self.config.per_minute);
         let bucket = |who: &str, per_minute| Bucket {
-            key: format!("rate:{tool}:{who}"),
+            key: ["rate", tool, who].join(":"),
             per_minute,
         };
         let own = bucket(&caller.key(&self.state().key), per_minute);

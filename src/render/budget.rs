@@ -126,7 +126,7 @@ pub fn text(value: &Value, toon: bool) -> String {
     // TOON has a limit on nesting, past which JSON says the same.
     toon.then(|| toon_format::encode_default(value).ok())
         .flatten()
-        .unwrap_or_else(|| value.to_string())
+        .unwrap_or_else(|| serde_json::to_string(value).unwrap_or_default())
 }
 
 pub fn fits(value: &Value, bytes: usize, toon: bool) -> bool {

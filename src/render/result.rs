@@ -22,24 +22,35 @@ use crate::{
 pub struct QueryResult {
     /// vector, matrix, scalar or string
     pub result_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Span>,
     /// The server's clock, given when nothing was found
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub now: Option<Time>,
     /// A scalar or a string
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
     /// Series in the whole result
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<usize>,
     /// Labels that every series has
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub common_labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub varying_labels: Option<Vec<Variation>>,
     /// Over all series: their values, or for a range their means
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub distribution: Option<Distribution>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<Vec<SeriesView>>,
     pub truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
 

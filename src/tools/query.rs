@@ -87,6 +87,7 @@ enum At {
 pub struct Queried {
     #[serde(flatten)]
     result: QueryResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
     why_empty: Option<WhyEmpty>,
 }
 
@@ -96,7 +97,7 @@ async fn evaluate(cx: &Context<'_>, query: &str, at: At, size: Size) -> Outcome<
         At::Range(grid) => (Request::range(query, grid), None, Some(grid)),
     };
     if size.is_raw() {
-        return cx.api().raw(request).await.map(Reply::raw);
+        return cx.api().raw(request).boxed().await.map(Reply::raw);
     }
     let mut collector = Collector::new(cx.room(size.truncation_limit), grid);
     let (mut only_nan, mut only_zeros) = (true, true);
