@@ -3,16 +3,15 @@
 It needs valgrind, and a release build that has its symbols.
 """
 
-import os
 import re
-import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
 from bench.measure import BINARY, call, message, serving
 from demo import stack
 
-HEAD = """/* Written by `make startup-order`. These functions run at the start or in a small call.
+HEAD = """/* Written by `make startup-order`. These functions run at the start, and then those of a small call.
    Side by side they are a few pages, and scattered they would have the kernel map most of the program.
    A name that no longer exists does no harm. Each has a line of its own, or GNU ld takes minutes. */
 """
@@ -27,16 +26,18 @@ def pattern(symbol: str) -> str:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as work, stack.prometheus(Path(work, "p"), {}, []) as url:
-        trace = Path(work, "trace")
         valgrind = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
         flags = ["--mcp.transport=http", "--web.listen-address=127.0.0.1:PORT", f"--prometheus.url={url}"]
-        with serving([*valgrind, f"--callgrind-out-file={trace}", BINARY, *flags], {}, Path(work)) as server:
-            server.post(message("tools/list", {}))
-            server.post(call("query", query="vector(1)"))
-            os.kill(server.pid, signal.SIGTERM)
-            stack.wait_for("the trace", lambda: "totals:" in trace.read_text())
-        names = {pattern(name) for name in re.findall(r"^c?fn=(_ZN\S+|_R\S+|aws_lc\S+)$", trace.read_text(), re.M)}
-    lines = "".join(f"*(.text*.{name})\n" for name in sorted(names))
+        names: list[str] = []
+        with serving([*valgrind, f"--callgrind-out-file={work}/trace", BINARY, *flags], {}, Path(work)) as server:
+            phases = [[], [call("query", query="vector(1)")] * 20, [message("tools/list", {})]]
+            for number, messages in enumerate(phases, 1):
+                for body in messages:
+                    server.post(body)
+                subprocess.run(["callgrind_control", "--dump", str(server.pid)], check=True, capture_output=True)
+                trace = Path(work, f"trace.{number}").read_text()
+                names += sorted(map(pattern, re.findall(r"^c?fn=(_ZN\S+|_R\S+|aws_lc\S+)$", trace, re.M)))
+    lines = "".join(f"*(.text*.{name})\n" for name in dict.fromkeys(names))
     (stack.ROOT / "release/startup.ld").write_text(
         f"{HEAD}SECTIONS {{ .text.early : {{\n{lines}}} }} INSERT BEFORE .text;\n"
     )
