@@ -52,8 +52,8 @@ class Scenario:
         return measures
 
 
-def fault_factor(fault: str, chance: Random, at: int, interval: int) -> Signal:
-    growth = chance.uniform(0.8, 2) / HOUR
+def fault_factor(fault: str, chance: Random, at: int, interval: int, doubling: int) -> Signal:
+    growth = chance.uniform(0.8, 2) / doubling
     return {
         "shift": during(at, math.inf, chance.uniform(1.6, 4)),
         "drop": during(at, math.inf, chance.uniform(0.1, 0.5)),
@@ -67,7 +67,7 @@ def fault_factor(fault: str, chance: Random, at: int, interval: int) -> Signal:
 
 def signal(kind: str, chance: Random, shared: dict[str, Any], fault: str, at: int, interval: int) -> Signal:
     level = shared["level"] * chance.uniform(*shared["spread"])
-    factor = fault_factor(fault, chance, at, interval)
+    factor = fault_factor(fault, chance, at, interval, shared["doubling"])
     if kind == "integer gauge":
         count = chance.choice([1, 2, 3, 5, 12, 40])
         return product(factor, during(at, math.inf, count - (fault == "one less"), count))
@@ -107,6 +107,7 @@ def make(kind: str, seed: int, end: int, is_week: bool = False) -> Scenario:
         "size": chance.uniform(0.01, 0.05),
         "colour": chance.choice(["normal", "correlated", "skewed"]),
         "errors": chance.uniform(2, 10) / HOUR,
+        "doubling": 3 * DAY if is_week else HOUR,
         "period": chance.choice([7, 15, 25, 40]) * MINUTE,
         "teeth": chance.uniform(0.3, 1.5),
     }

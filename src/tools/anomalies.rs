@@ -118,8 +118,8 @@ impl Tool for FindAnomalies {
         cx.breathe().await;
         let mut search = Search::new(table, pace, named_so).await;
         search.run().await;
-        if let Some(baseline) = baseline {
-            search.compare_with(baseline);
+        if let Some((baseline, Step(offset))) = baseline.zip(self.baseline_offset) {
+            search.compare_with(baseline, offset);
         }
         if history.since.is_none() {
             self.consult_the_past(&probe, grid, &mut search).await;

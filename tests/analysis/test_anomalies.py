@@ -189,6 +189,28 @@ def test_outages_in_every_third_of_three_weeks_are_no_habit(seeded):
     assert all(one["after"] < 5 < 55 < one["before"] for one in found)
 
 
+@pytest.mark.parametrize(
+    ("began", "ended", "each_day", "peers", "swing", "more"),
+    [
+        (5, 2.5, 0.4, 0, 0.3, {}),
+        (5, 2.5, 0.4, 3, 0, {}),
+        (4, 0, -0.15, 0, 0, {}),
+        (3, 0, 0.3, 0, 0.3, {"baseline_offset": "1d"}),
+        (9, 0, 0.1, 0, 0.3, {}),
+        (9, 0, 0.1, 3, 0.3, {}),
+    ],
+)
+def test_a_climb_of_days_is_one_ramp_and_no_daily_habit(seeded, began, ended, each_day, peers, swing, more):
+    level = lambda ago: 200 * (1 + each_day * max(0, began - max(ago / 1440, ended)))
+    cycle = lambda ago: 1 + swing * math.sin(ago * math.pi / 720)
+    others = {f"b{n}": noisy(lambda ago: 200 * cycle(ago), 2 + n) for n in range(peers)}
+    find = seeded(9 * 1440, a=noisy(lambda ago: level(ago) * cycle(ago), 1), **others)
+    (only,) = find(7 * 1440, **more)["anomalies"]
+    assert (only["kind"], only["labels"]["pod"]) == ("ramp", "a")
+    assert abs(seconds(only["onset"]) - (END - 86400 * min(began, 7))) <= 3 * 3600
+    assert (only["before"], only["after"]) == pytest.approx((level(7 * 1440), level(0)), rel=0.05)
+
+
 def test_quiet_weekends_and_a_job_that_runs_most_nights_are_not_excursions(seeded):
     def shape(ago):
         day = ago // 1440

@@ -65,7 +65,10 @@ impl Search {
                 return false;
             };
             let row = &rows[finding.series];
-            let on = |days: isize| made_it(change, row, days * day as isize, brief);
+            let on = |days: isize| {
+                made_it(change, row, days * day as isize, brief)
+                    .filter(|_| !outlasts(change, days.unsigned_abs() * day))
+            };
             let near: Vec<bool> = [-3, -2, -1, 1, 2, 3].into_iter().filter_map(on).collect();
             let most_days =
                 !near.is_empty() && 2 * near.iter().filter(|did| **did).count() > near.len();
@@ -128,13 +131,14 @@ impl Search {
     }
 
     /// `table` has the period that the caller chose to compare with.
-    pub fn compare_with(&mut self, table: Table) {
+    pub fn compare_with(&mut self, table: Table, offset: Span) {
         let (rows, brief) = (self.rows_of(table), self.pace.brief());
+        let apart = self.pace.steps(offset);
         self.findings.retain(|finding| {
-            finding
-                .change
-                .as_ref()
-                .is_none_or(|change| made_it(change, &rows[finding.series], 0, brief) != Some(true))
+            finding.change.as_ref().is_none_or(|change| {
+                outlasts(change, apart)
+                    || made_it(change, &rows[finding.series], 0, brief) != Some(true)
+            })
         });
         let levels: Vec<(f64, f64)> = rows
             .iter()
@@ -240,6 +244,11 @@ fn made_it(change: &Change, row: &[f64], shift: isize, brief: usize) -> Option<b
         .map_or(1.0, |scale| scale.clamp(0.5, 1.0));
     let share = (during - before) / (change.height() * scale);
     (!share.is_nan()).then_some(share > MOST_OF_IT)
+}
+
+/// Whether a ramp is still under way so many steps after its onset. Compared with that time, it would explain itself.
+fn outlasts(change: &Change, apart: usize) -> bool {
+    change.form == Form::Ramp && change.reached - change.onset >= apart
 }
 
 /// Whether a ramp that an earlier period had too is one climb since then, and so no cycle.

@@ -175,25 +175,41 @@ pub fn daily(row: &[f64], pace: Pace) -> Option<Vec<f64>> {
     if day < 12 || row.len() < FEWEST * day {
         return None;
     }
-    let levels: Vec<f64> = row.chunks(day).map(median).collect();
-    let whole_days = row.len() / day;
+    let (levels, whole_days) = (levels_by_day(row, day), row.len() / day);
     let others = |at: usize| {
         let days = (0..whole_days).filter(|other| *other != at / day);
         // A fortnight of days is enough, and keeps the cost in step with the length.
         let near = days.filter(|other| other.abs_diff(at / day) <= 7);
-        let shares = near.map(|other| row[other * day + at % day] / levels[other]);
+        let shares = near
+            .map(|other| other * day + at % day)
+            .map(|then| row[then] / levels[then]);
         median(&shares.filter(|share| share.is_finite()).collect::<Vec<_>>())
     };
     let expected: Vec<f64> = (0..row.len()).map(others).collect();
     // Taking it out adds its noise, so it must take out far more than that.
     let misfit = |factor: &dyn Fn(usize) -> f64, power: i32| {
-        mean((0..row.len()).map(|at| (row[at] - factor(at) * levels[at / day]).abs().powi(power)))
+        mean((0..row.len()).map(|at| (row[at] - factor(at) * levels[at]).abs().powi(power)))
     };
     // A curve shows in the mean distance, and a nightly job in the squares.
     let helps = |power: i32| {
         misfit(&|at| expected[at], power) < 0.75f64.powi(power) * misfit(&|_| 1.0, power)
     };
     (helps(1) || helps(2)).then_some(expected)
+}
+
+/// For each step, the level of its day. Where that climbs or falls from day to day, it does so within the day too,
+/// or a steady climb would pass for a cycle.
+fn levels_by_day(row: &[f64], day: usize) -> Vec<f64> {
+    let levels: Vec<f64> = row.chunks(day).map(median).collect();
+    let rises: Vec<f64> = (levels[..row.len() / day].windows(2))
+        .map(|pair| pair[1] - pair[0])
+        .collect();
+    let level = |at: usize| {
+        let next = (at / day).clamp(1, rises.len() - 1);
+        let slope = median(&[rises[next - 1], rises[next], 0.0]);
+        levels[at / day] + slope * ((at % day) as f64 / day as f64 - 0.5)
+    };
+    (0..row.len()).map(level).collect()
 }
 
 /// The values at steps `at`, as they would be without the cycle.

@@ -159,15 +159,20 @@ fn ramp(
     }
 
     let reach = (length / 40).max(model.stride);
+    let took = Span(model.pace.step.0 * (model.at[reached] - model.at[onset - 1]) as i64);
     let own = |at: usize| {
-        median(between(
-            &model.values,
-            at.saturating_sub(reach).max(piece.start),
-            (at + reach + 1).min(piece.end),
-        ))
+        let from = at.saturating_sub(reach).max(piece.start);
+        let to = (at + reach + 1).min(piece.end);
+        if took <= Span::hours(24) {
+            return median(between(&model.values, from, to));
+        }
+        // The time of day at which a climb of days begins or ends says nothing of its height.
+        let day = model.pace.day().clamp(1, level.len());
+        let first = at.saturating_sub(day / 2).min(level.len() - day);
+        let taken_out = (first..first + day).map(|at| model.values[at] - model.level[at]);
+        median(between(&model.level, from, to)) + mean(taken_out)
     };
     let (before, after) = (own(onset - 1), own(reached));
-    let took = Span(model.pace.step.0 * (model.at[reached] - model.at[onset - 1]) as i64);
     let hours = took.0 as f64 / Span::hours(1).0 as f64;
     let slope = (after - before).abs() / before.midpoint(after).abs() / hours;
     let is_own = (after - before) * sign > 0.0
