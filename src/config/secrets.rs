@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{REFERENCE_SCHEMES, Settings, flags};
+use super::{REFERENCE_SCHEMES, Settings, flags, flags::Arity};
 use crate::{
     input::{ConfigError, Invalid, files, invalid},
     outbound::{aws, aws::JsonService},
@@ -91,11 +91,19 @@ pub async fn resolve_settings(given: &mut Settings) -> Result<(), ConfigError> {
         .filter(|flag| flag.secret && given.is_given(*flag))
         .collect::<Vec<_>>()
     {
-        let values = given.list(flag, crate::input::value::text)?;
-        let resolved =
-            futures::future::try_join_all(values.iter().map(|value| resolve(value))).await;
-        let resolved = resolved.map_err(|problem| given.error(flag, problem))?;
-        given.replace(flag, resolved);
+        // A list may be kept elsewhere, and so may each of its entries.
+        let levels = if matches!(flag.kind, Arity::Many(_)) {
+            2
+        } else {
+            1
+        };
+        for _ in 0..levels {
+            let values = given.list(flag, crate::input::value::text)?;
+            let resolved =
+                futures::future::try_join_all(values.iter().map(|value| resolve(value))).await;
+            let resolved = resolved.map_err(|problem| given.error(flag, problem))?;
+            given.replace(flag, resolved);
+        }
     }
     Ok(())
 }

@@ -71,6 +71,10 @@ fn doubt(name: Option<&str>, token: &str, has_names: bool) -> Option<&'static st
         Some("has a # that may start a comment; put comments on lines of their own")
     } else if token.starts_with("${") || token.starts_with("$(") || token.starts_with("{{") {
         Some("has a placeholder for a token, which nothing has filled in")
+    } else if token.contains("://") {
+        Some(
+            "has an address for a token. A list and its entries may name file://, ssm:// or secretsmanager://, and no more is followed",
+        )
     } else if name.is_none() && token.contains(char::is_whitespace) {
         Some("is not NAME=TOKEN")
     } else if name.is_none() && has_names && token.len() < LONGER_THAN_A_NAME {
@@ -122,6 +126,8 @@ mod tests {
             "bob=hunter2 # until May",
             "bob=#hunter2",
             "bob=${hunter2}",
+            "bob=vault://hunter2",
+            "bob=file:///run/hunter2",
             "bob: hunter2",
             "hunter2",
         ] {

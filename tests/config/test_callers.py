@@ -51,6 +51,15 @@ def test_an_inbound_token_never_arrives_upstream_and_its_name_is_audited(guarded
     assert wait_for("the audit line", lambda: '"user":"ann","userVerified":true' in server.logs())
 
 
+def test_an_entry_of_a_token_file_may_name_a_file_whose_name_is_then_no_token(start, upstream, tmp_path):
+    (tmp_path / "bot").write_text("bots-token\n")
+    (tmp_path / "tokens").write_text(f"# Callers\nann=anns-token\nbot=file://{tmp_path}/bot\n")
+    server = start(upstream.url, "--auth.mode=token", f"--auth.token=file://{tmp_path}/tokens")
+    tried = ["anns-token", "bots-token", f"file://{tmp_path}/bot"]
+    statuses = [server.rpc("tools/list", headers={"Authorization": f"Bearer {token}"}).status for token in tried]
+    assert statuses == [200, 200, 401]
+
+
 def test_strangers_get_only_the_probes(start, upstream):
     server = start(upstream.url, *TOKENS)
     for headers in [{}, {"Authorization": "Bearer anns-toke"}, {"Authorization": "Bearer "}]:
