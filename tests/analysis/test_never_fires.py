@@ -43,6 +43,7 @@ ERRORS = f'sum(rate({REQUESTS}{{code="500"}}[5m])) / sum(rate({REQUESTS}[5m]))'
         (f'sum(rate({BUCKETS}{{le="0.3"}}[5m]))', "no_such_bucket", None),
         (f'sum(rate({REQUESTS}{{code="5xx"}}[5m])) > 0', "no_such_value", None),
         (f'sum(rate({REQUESTS}{{status="500"}}[5m])) > 0', "no_such_label", 'code="500"'),
+        (f'sum(rate({REQUESTS}{{servce="billing"}}[5m])) > 0', "no_such_label", 'service="billing"'),
         (f"histogram_quantile(0.99, sum by (le) (rate({BUCKETS}[5m]))) > 500", "above_top_bucket", None),
         ("count(up == 1) < 1", "count_never_zero", "or vector(0)"),
         ("count by (job) (up == 1) == 0", "count_never_zero", "or 0 * count by (job) (up)"),
@@ -132,6 +133,18 @@ def test_a_machine_at_rest_is_not_called_wrong(machine):
 def test_a_slow_or_late_series_has_not_ended(oncall, cluster, query, cause, advice):
     why = oncall.call("query", query=query, timestamp=cluster.made)["why_empty"]
     assert why["cause"] == cause and advice in why["corrected_query"]
+
+
+@pytest.mark.parametrize("ahead", [330, 600, 7200])
+def test_a_time_to_come_is_not_blamed_on_the_writer(oncall, ahead):
+    assert oncall.call("query", query="up", timestamp=int(time.time()) + ahead)["why_empty"]["cause"] == "in_the_future"
+
+
+def test_a_pairing_is_advised_only_on_labels_whose_values_agree(oncall):
+    assert "cannot pair" in oncall.call("query", query="up / kube_pod_info")["why_empty"]["message"]
+    sides = "container_memory_working_set_bytes / {} kube_pod_info".format
+    advice = re.search(r"Pair them with (.*)\.$", oncall.call("query", query=sides(""))["why_empty"]["message"])
+    assert oncall.call("query", query=sides(advice[1]))["total"] > 0
 
 
 def test_the_nearest_bucket_is_the_same_number(oncall):

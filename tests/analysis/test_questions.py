@@ -180,6 +180,10 @@ def test_check_does_not_cry_wolf(server, query):
             'sum(rate(http_requests_total{code="500"}[5m])) / sum(rate(http_requests_total[5m]))',
         ),
         (
+            'sum(rate(http_requests_total{cde="500",job="chekout"}[5m]))',
+            'sum(rate(http_requests_total{code="500",job="checkout"}[5m]))',
+        ),
+        (
             f"histogram_quantile(95, sum({LATENCY}_bucket))",
             f"histogram_quantile(0.95, sum by (le) (rate({LATENCY}_bucket[5m])))",
         ),

@@ -92,11 +92,12 @@ impl Lint<'_> {
     /// A selector that matches nothing, of a metric that has series.
     pub(super) fn matchers(&mut self, whole: &Expr, selector: &VectorSelector) {
         let facts = self.facts;
-        let is_empty = facts
+        // One that is partly corrected was never looked up, and is held to its metric.
+        let may_be_empty = facts
             .seen
             .get(&promql::bare(selector))
-            .is_some_and(|seen| seen.series == 0);
-        let Some(metric) = flow::seen(selector, &facts.seen).filter(|_| is_empty) else {
+            .is_none_or(|seen| seen.series == 0);
+        let Some(metric) = flow::seen(selector, &facts.seen).filter(|_| may_be_empty) else {
             return;
         };
         for (at, matcher) in selector.matchers.matchers.iter().enumerate() {
@@ -160,17 +161,15 @@ impl Lint<'_> {
                 continue;
             }
             let Some(known) = metric.labels.get(&matcher.name) else {
-                if metric.is_of_others(selector) {
+                let labels = || metric.labels.keys().map(String::as_str);
+                let with_the_value = || labels().filter(|label| has(label) == Some(true));
+                let misspelt = nearest(&matcher.name, with_the_value(), 1).pop();
+                if misspelt.is_none() && metric.is_of_others(selector) {
                     continue;
                 }
-                let meant =
-                    nearest(&matcher.name, metric.labels.keys().map(String::as_str), 1).pop();
-                let meant = metric
-                    .labels
-                    .keys()
-                    .map(String::as_str)
-                    .find(|label| has(label) == Some(true))
-                    .or(meant);
+                let meant = misspelt
+                    .or_else(|| with_the_value().next())
+                    .or_else(|| nearest(&matcher.name, labels(), 1).pop());
                 let message = format!(
                     "{} matches nothing: the metric has no label {:?}, only ({}).",
                     shown(selector),

@@ -26,7 +26,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub struct WhyEmpty {
     /// no_such_metric, matcher_excludes_all, series_ended, series_starts_later, gap_in_series, written_seldom,
     /// written_late, window_too_short, born_above_zero, not_a_number, labels_do_not_match, comparison_false,
-    /// between_steps, filtered_out or unknown
+    /// between_steps, filtered_out, in_the_future or unknown
     pub cause: &'static str,
     pub message: String,
     /// The nearest names, or the values that exist
@@ -225,8 +225,34 @@ impl Search<'_> {
         }
     }
 
-    /// How to match two sides on the labels that both have, which depends on which has several series for each match.
-    async fn pairing(&self, binary: &BinaryExpr, both: &str) -> Option<String> {
+    /// Those of the labels that both sides have in which some of their series agree. None where they agree in none.
+    async fn agreeing(&self, binary: &BinaryExpr, both: &[String]) -> Option<Option<String>> {
+        let agree = async |labels: &str| {
+            let (left, right) = (&binary.lhs, &binary.rhs);
+            let paired = format!("count by ({labels}) ({left}) and count by ({labels}) ({right})");
+            Some(!self.is_empty(&paired).await?)
+        };
+        if agree(&both.join(", ")).await? {
+            return Some(Some(both.join(", ")));
+        }
+        let mut kept: Vec<&str> = Vec::new();
+        for label in both {
+            kept.push(label);
+            if !agree(&kept.join(", ")).await? {
+                kept.pop();
+            }
+        }
+        Some((!kept.is_empty()).then(|| kept.join(", ")))
+    }
+
+    /// How to match two sides on labels that both have, which depends on which has several series for each match.
+    async fn pairing(&self, binary: &BinaryExpr, shared: &[String]) -> Option<String> {
+        let Some(both) = self.agreeing(binary, shared).await? else {
+            return Some(format!(
+                "They have no value of ({}) in common, so those labels cannot pair them.",
+                shared.join(", ")
+            ));
+        };
         let has_several = async |side: &Expr| {
             Some(
                 !binary.op.is_set_operator()
@@ -313,13 +339,13 @@ impl Search<'_> {
         let both: Vec<_> = left
             .keys()
             .filter(|name| right.contains_key(*name))
-            .map(|name| quote::label(name))
+            .map(|name| quote::label(name).to_string())
             .collect();
         let advice = match left.keys().eq(right.keys())
             || binary.modifier.as_ref().is_some_and(|modifier| modifier.matching.is_some())
         {
             true => "Their values differ: leave such labels out with ignoring(...), or aggregate them away.".into(),
-            false => self.pairing(binary, &both.join(", ")).await.unwrap_or_default(),
+            false => self.pairing(binary, &both).await.unwrap_or_default(),
         };
         let [left, right] = [left, right].map(|labels| shown(&serde_json::json!(labels)));
         because(

@@ -24,7 +24,15 @@ impl Search<'_> {
         start: Time,
         end: Time,
     ) -> Found {
-        let selector = promql::bare(read.selector);
+        let (selector, now) = (promql::bare(read.selector), self.probe.cx.now);
+        if read.start + Span::minutes(1) > now && read.end > now + Span::minutes(1) {
+            let message = format!(
+                "{} is read at {}, which is in the future: the time now is {now}. Check the time zone.",
+                shown(&selector),
+                read.end
+            );
+            return because("in_the_future", message, None);
+        }
         let step = (end - start).round_step_for(300).max(Span::minutes(1));
         let coarse = Grid::aligned(start + step + step, end + step, step);
         let seen = self
@@ -54,7 +62,7 @@ impl Search<'_> {
             "{} has no samples until between {} and {}.",
             shown(&selector),
             (first - step).max(read.end),
-            first.min(self.probe.cx.now)
+            first.min(now)
         );
         because("series_starts_later", message, None)
     }
