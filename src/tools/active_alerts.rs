@@ -63,9 +63,12 @@ pub async fn written(probe: &Probe<'_>, name: Option<&str>) -> Result<Vec<Alert>
             ..Alert::default()
         })
     };
-    let mut alerts: Vec<Alert> = found.into_iter().filter_map(alert).collect();
-    // Without staleness markers, an alert that has begun to fire is pending for five minutes more.
+    Ok(each_once(found.into_iter().filter_map(alert).collect()))
+}
+
+/// In `ALERTS` without staleness markers, an alert that has begun to fire is pending for five minutes more.
+pub fn each_once(mut alerts: Vec<Alert>) -> Vec<Alert> {
     alerts.sort_by(|a, b| (&a.labels, &a.state).cmp(&(&b.labels, &b.state)));
     alerts.dedup_by(|later, earlier| later.labels == earlier.labels);
-    Ok(alerts)
+    alerts
 }

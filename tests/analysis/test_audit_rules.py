@@ -154,7 +154,10 @@ def test_an_alert_is_followed_to_its_receiver_now_and_in_the_past(oncall, cluste
     explain = lambda name="HighErrorRate", **more: oncall.call("explain_alert", alertname=name, **more)
     delivery = explain()["instances"][0]["delivery"]
     assert (delivery["received"], delivery["receivers"], delivery["notifies"]) == (True, ["pager"], True)
-    assert "It fired from" in explain(time=cluster.made - 90 * MINUTE)["verdict"]
+    before, during, long_before = (explain(time=cluster.made - ago * MINUTE) for ago in (90, 20, 210))
+    assert before["verdict"].startswith("It was not firing at") and during["verdict"].startswith("It fired from")
+    assert "without an end" in during["verdict"] and "until after" in long_before["verdict"]
+    assert before["total"] == during["total"] and "fare differently" not in before["verdict"]
     assert "expression gave nothing" in explain(time=cluster.made - 20 * HOUR)["verdict"]
     inhibited = oncall.call(
         "route_alert", labels=["severity=warning", "service=billing"], time=cluster.made - 10 * MINUTE

@@ -8,6 +8,7 @@ use crate::{
     prometheus::{alerts::Alert, rules::Rule},
     promql::quote,
     tools::{
+        active_alerts,
         backtest::evaluations::Evaluations,
         delivery::{Dispatch, Fate},
         prelude::*,
@@ -178,15 +179,27 @@ pub async fn in_the_past(
             grid.time(run.start),
             grid.time(run.end.min(grid.points() - 1)),
         );
+        // Past the edges of what was read, nothing is known.
+        let is_over = run.end < grid.points();
+        let stretch = format!(
+            "from {from}{} {}",
+            if run.start == 0 { " or earlier" } else { "" },
+            match () {
+                () if is_over => format!("to {to}"),
+                () if time + AROUND >= probe.cx.now => "until now, without an end".into(),
+                () => format!("until after {to}"),
+            }
+        );
         let story = match has_fired {
-            true => format!("It fired from {from} to {to}."),
+            true if run.contains(&asked) => format!("It fired {stretch}."),
+            true => format!("It was not firing at {time}. It fired {stretch}."),
             false => format!(
-                "It was pending from {from} to {to}, and did not fire: the rule waits {}.",
+                "It was pending {stretch}, and did not fire in that time: the rule waits {}.",
                 rule.waits().0
             ),
         };
         return Ok((
-            stored.iter().filter_map(alert).collect(),
+            active_alerts::each_once(stored.iter().filter_map(alert).collect()),
             grid.time(nearest(run)),
             story,
         ));
