@@ -36,6 +36,14 @@ def test_a_quiet_stretch_has_no_finding(oncall, cluster, query, ago):
     assert (found["anomalies"], found["common_movement"]) == ([], [])
 
 
+@pytest.mark.parametrize("hours", [1, 2, 12])
+def test_no_tooth_of_a_steady_saw_is_a_finding_wherever_the_range_ends(oncall, cluster, hours):
+    query = 'container_memory_working_set_bytes{pod="search-241-2"}'
+    for end in range(cluster.made, cluster.made - 50 * MINUTE, -5 * MINUTE):
+        found = oncall.call("find_anomalies", query=query, start_time=end - hours * HOUR, end_time=end)
+        assert found["anomalies"] == [] and found["set_aside"]["recurring"] == 1, end - cluster.made
+
+
 def test_a_rollout_is_no_finding_and_is_mentioned(anywhere, cluster):
     times = {"start_time": cluster.rollout - HOUR, "end_time": cluster.rollout + HOUR}
     found = anywhere.call("find_anomalies", query='container_memory_working_set_bytes{container="inventory"}', **times)

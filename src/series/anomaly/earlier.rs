@@ -1,6 +1,6 @@
 //! What other times say of the findings: a change that the series always makes then, or keeps making, is not news.
 
-use super::{Finding, Kind, Search};
+use super::{Finding, Kind, Search, teeth};
 use crate::platform::workshop::Pacer;
 use crate::{
     series::{
@@ -83,6 +83,10 @@ impl Search {
         let fleet = Self::fleet(&rows);
         let mut findings = std::mem::take(&mut self.findings);
         let is_usual = |finding: &mut Finding| {
+            let (now, before) = (&self.rows[finding.series], &rows[finding.series]);
+            if finding.change.is_some() && teeth::sawed_so_before(now, before, finding) {
+                return true;
+            }
             let Some(change) = &mut finding.change else {
                 return false;
             };

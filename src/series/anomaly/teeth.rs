@@ -17,24 +17,32 @@ fn saws(row: &[f64]) -> bool {
         && 10.0 * median(&rises) * rises.len() as f64 > 7.0 * climbed
 }
 
+/// Whether a stretch reaches both of a finding's levels.
+fn spans(stretch: &[f64], finding: &Finding) -> bool {
+    let [low, high] = [0.02, 0.98].map(|share| quantile(stretch.iter().copied(), share));
+    let rim = (high - low) / 10.0;
+    [finding.before, finding.after]
+        .iter()
+        .all(|level| (low - rim..=high + rim).contains(level))
+}
+
+/// Whether a series saws between a finding's levels, as it did in the stretch before the range.
+pub(super) fn sawed_so_before(row: &[f64], before: &[f64], finding: &Finding) -> bool {
+    saws(row) && saws(before) && spans(before, finding)
+}
+
 impl Search {
     /// Teeth that are sampled seldom look like noise, and now and then the samples all fall on their tips or roots.
     /// So a brief shift is none if both its levels are within what the series spans in every third of the range.
+    /// Where the teeth are plain to see, neither is a longer one.
     fn is_within_its_band(&self, finding: &Finding) -> bool {
         let lasted = finding.end.unwrap_or(self.steps()) - finding.onset;
-        let spans_both = |part: &[f64]| {
-            let [low, high] = [0.02, 0.98].map(|share| quantile(part.iter().copied(), share));
-            let rim = (high - low) / 10.0;
-            [finding.before, finding.after]
-                .iter()
-                .all(|level| (low - rim..=high + rim).contains(level))
-        };
         let row = &self.rows[finding.series];
         finding.kind == Kind::LevelShift
             && finding.doubt().is_none()
             && finding.before * finding.after > 0.0
-            && lasted.min(finding.onset) <= 2 * self.pace.brief()
-            && thirds(row).into_iter().all(spans_both)
+            && (lasted.min(finding.onset) <= 2 * self.pace.brief() || saws(row))
+            && thirds(row).into_iter().all(|third| spans(third, finding))
     }
 
     pub(super) fn drop_shifts_within_the_band(&mut self) {
