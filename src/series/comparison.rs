@@ -4,6 +4,8 @@ use super::stats::{mean, student, variance};
 
 /// A range is cut into this many parts, which are long enough to be all but independent.
 const PARTS: usize = 8;
+/// A part of the range deserves a look of its own if one level in it is this many times the other.
+const FAR_APART: f64 = 1.5;
 
 /// What is kept of some series, so that groups can be added and taken away. Every series weighs the same.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +23,8 @@ pub struct Difference {
     pub other: f64,
     /// Half the width of the interval within which a difference may be chance. NaN if that cannot be told.
     pub margin: f64,
+    /// From the first to the last part of the range in which the levels are far apart, as shares of the range.
+    pub far_apart: Option<(f64, f64)>,
 }
 
 impl Group {
@@ -83,14 +87,14 @@ impl Group {
     pub fn against(&self, other: &Self, scatter: (f64, f64), comparisons: usize) -> Difference {
         // About one false difference in a hundred calls.
         let normal = (2.0 * (28.0 * comparisons as f64).ln()).sqrt();
-        let pairs = self
-            .parts
-            .iter()
-            .zip(&other.parts)
-            .filter(|(ours, theirs)| ours.1 > 0.5 && theirs.1 > 0.5);
-        let differences: Vec<f64> = pairs
-            .map(|(ours, theirs)| ours.0 / ours.1 - theirs.0 / theirs.1)
+        let shared: Vec<usize> = (0..PARTS)
+            .filter(|at| self.parts[*at].1 > 0.5 && other.parts[*at].1 > 0.5)
             .collect();
+        let [ours, theirs] = [self, other].map(|group| {
+            let level = |at: &usize| group.parts[*at].0 / group.parts[*at].1;
+            shared.iter().map(level).collect::<Vec<_>>()
+        });
+        let differences: Vec<f64> = ours.iter().zip(&theirs).map(|(a, b)| a - b).collect();
         let count = differences.len() as f64;
         let in_time = if count >= 3.0 {
             student(normal, count - 1.0) * (variance(&differences) / count).sqrt()
@@ -103,7 +107,21 @@ impl Group {
         } else {
             f64::NAN
         };
+        // A change within the range is most of the variance of the differences. The steadier side shows the noise.
+        let steadier = variance(&ours).min(variance(&theirs));
+        let in_a_part = student(normal, count - 1.0) * (2.0 * steadier).sqrt();
+        let mut apart = (0..shared.len()).filter(|at| {
+            let lower = ours[*at].abs().min(theirs[*at].abs());
+            let least = in_a_part.max(among_series).max((FAR_APART - 1.0) * lower);
+            count >= 3.0 && differences[*at].abs() > least
+        });
+        let far_apart = apart.next().map(|first| {
+            let share = |part: usize| part as f64 / PARTS as f64;
+            let last = apart.next_back().unwrap_or(first);
+            (share(shared[first]), share(shared[last] + 1))
+        });
         Difference {
+            far_apart,
             level: self.level(),
             other: other.level(),
             margin: in_time.max(among_series),
@@ -129,7 +147,7 @@ mod tests {
             };
             let stable = (0..9).fold(Group::default(), |all, _| all.with(&pod(1.0), 1.0));
             let found = pod(factor).against(&stable, stable.scatter(), 1);
-            (found.level - found.other).abs() > found.margin
+            (found.level - found.other).abs() > found.margin || found.far_apart.is_some()
         };
         assert!((0..500).filter(|_| differs(1.0)).count() <= 10 && (0..100).all(|_| differs(1.3)));
     }

@@ -32,6 +32,12 @@ pub struct Compare {
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
+pub struct Part {
+    start: Time,
+    end: Time,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Compared {
     labels: Labels,
     series: usize,
@@ -43,8 +49,9 @@ pub struct Compared {
     ratio: Option<f64>,
     /// A smaller difference may be chance
     margin: Option<f64>,
-    /// Absent where there is too little to tell
+    /// Absent where there is too little to tell, or it differs in a part of the range alone
     beyond_noise: Option<bool>,
+    differs_during: Option<Part>,
     #[serde(skip)]
     rank: f64,
 }
@@ -151,6 +158,7 @@ impl Tool for Compare {
             let mut earlier = self.groups(&probe, grid.earlier(back)).await?.0;
             for (labels, group) in &groups {
                 all.push(compared(
+                    grid,
                     labels,
                     group,
                     group.against(
@@ -162,6 +170,7 @@ impl Tool for Compare {
             }
             all.extend(earlier.iter().map(|(labels, then)| {
                 compared(
+                    grid,
                     labels,
                     &Group::default(),
                     Group::default().against(then, (0.0, 0.0), 1),
@@ -184,6 +193,7 @@ impl Tool for Compare {
                     rest.scatter()
                 };
                 all.push(compared(
+                    grid,
                     labels,
                     group,
                     group.against(&rest, scatter, groups.len()),
@@ -207,6 +217,7 @@ impl Tool for Compare {
             match all.len() {
                 0 => Some("The query gives no series; query says why.".into()),
                 _ if all.iter().all(|one| one.difference.is_none()) => Some("There is nothing to compare with: only one group, or no data in the earlier period.".into()),
+                _ if all.iter().any(|one| one.differs_during.is_some()) => Some("Groups with differs_during are far from their baseline in that part of the range alone, which a mean of the whole range blurs. Compare that part, or ask find_anomalies.".into()),
                 _ => all.iter().all(|one| one.beyond_noise == Some(false)).then(|| "No difference is beyond the noise.".into()),
             },
         ]);
@@ -227,17 +238,29 @@ impl Tool for Compare {
 }
 
 fn compared(
+    grid: Grid,
     labels: &Labels,
     group: &Group,
     Difference {
         level,
         other,
         margin,
+        far_apart,
     }: Difference,
 ) -> Compared {
     let finite = |value: f64| value.is_finite().then_some(value);
     let beyond_noise = finite(level - other + margin)
         .map(|_| (level - other).abs() > margin.max(1e-9 * level.abs()));
+    let time =
+        |share: f64| grid.time(((share * grid.points() as f64) as usize).min(grid.points() - 1));
+    let differs_during = far_apart
+        .filter(|_| beyond_noise == Some(false))
+        .map(|(from, to)| Part {
+            start: time(from),
+            end: time(to),
+        });
+    let beyond_noise = beyond_noise.filter(|_| differs_during.is_none());
+    let is_real = beyond_noise == Some(true) || differs_during.is_some();
     let (baseline, shown) = figures(other, level);
     let apart = round((level - other).abs() / level.abs().max(other.abs()), 6);
     Compared {
@@ -249,6 +272,7 @@ fn compared(
         ratio: finite(round(level / other, 4)),
         margin: finite(round(margin, 2)),
         beyond_noise,
-        rank: finite(apart).unwrap_or(0.0) + if beyond_noise == Some(true) { 2.0 } else { 0.0 },
+        differs_during,
+        rank: finite(apart).unwrap_or(0.0) + if is_real { 2.0 } else { 0.0 },
     }
 }

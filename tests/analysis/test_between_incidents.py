@@ -137,6 +137,17 @@ def test_today_against_yesterday(oncall):
     assert "nothing to compare" in oncall.call("compare", query="up", baseline_offset="20d")["note"]
 
 
+@pytest.mark.parametrize("hours", [1, 2, 6])
+def test_trouble_that_began_within_the_range_is_not_called_noise(anywhere, cluster, hours):
+    times = {"start_time": cluster.made - hours * HOUR, "end_time": cluster.made}
+    groups = anywhere.call("compare", query=LATENCY, by="service", baseline_offset="1d", **times)["groups"]
+    assert groups[0]["labels"] == {"service": "billing"}
+    assert [one.get("beyond_noise") is False for one in groups] == [False] * 3 + [True] * 2
+    if hours > 1:
+        began, ended = (datetime.fromisoformat(time).timestamp() for time in groups[1]["differs_during"].values())
+        assert abs(began - cluster.incident) <= hours * HOUR / 7 and ended > cluster.made - hours * HOUR / 50
+
+
 def test_a_plot_takes_a_threshold_an_overlay_marks_and_buckets(oncall):
     result = oncall.result("plot", query=LATENCY, start_time="2h", threshold=0.3, baseline_offset="1d", marks=True)
     release, alert = result["structuredContent"]["marks"]
