@@ -214,7 +214,7 @@ impl Findings {
             _ if searched.measures_read == 0 => Some("No metric could be read in this range and scope, so nothing is known. Check matches and the times.".into()),
             _ if !self.has_normal => Some("There is no data from before the trouble to compare with, so little can be said.".into()),
             _ if !self.is_quiet() => None,
-            _ => Some("Nothing stands out in what was searched. If the trouble began earlier, give an earlier time.".into()),
+            _ => Some("Nothing stands out in what was searched. If the trouble began earlier, give an earlier time. An event of a minute or two may not show; find_anomalies finds those.".into()),
         }
     }
 
