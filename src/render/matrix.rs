@@ -108,18 +108,22 @@ impl Matrix {
     pub fn summary(&mut self) -> (Picks, Option<Distribution>) {
         let mut chosen = self.rankings.in_turn(&[0, 1, 2, 3, 4, 5]);
         chosen.truncate(self.shown);
-        let marked = |measure: usize, view: &SeriesView| SeriesView {
-            stands_out: Some(MEASURES[measure]),
+        let marked = |measure: usize, candidate: &Candidate, view: &SeriesView| SeriesView {
+            // Some series is the first in suddenness even where all are noise.
+            stands_out: (measure > 0 || candidate.summary.changed_at.is_some())
+                .then_some(MEASURES[measure]),
             ..view.clone()
         };
         let picks = Picks {
             views: chosen
                 .iter()
-                .map(|(measure, candidate)| marked(*measure, &candidate.summary))
+                .map(|(measure, candidate)| marked(*measure, candidate, &candidate.summary))
                 .collect(),
             exact: chosen
                 .iter()
-                .map(|(measure, candidate)| Some(marked(*measure, candidate.exact.as_ref()?)))
+                .map(|(measure, candidate)| {
+                    Some(marked(*measure, candidate, candidate.exact.as_ref()?))
+                })
                 .collect(),
             how: "those that stand out, each as figures and a shape: the range in equal parts, with spikes kept",
         };

@@ -2,12 +2,20 @@
 
 use crate::{prometheus::model::Sample, time::Time};
 
+/// Noise makes no move this many times its usual one.
+const OVER_NOISE: f64 = 7.0;
+/// A move of less than this share of a series' size is no change to speak of.
+const LEAST_CHANGE: f64 = 0.02;
+/// A series that moves at no more than one sample in so many has no noise.
+const SELDOM: usize = 20;
+
 /// Figures over the finite samples. Without any, they are NaN.
 pub struct Profile {
     pub min: f64,
     pub max: f64,
     pub mean: f64,
     pub max_at: Option<Time>,
+    /// When it made its largest move, if that is unlike its others.
     pub changed_at: Option<Time>,
     pub not_finite: usize,
     /// The largest move between two samples over the mean move: 1 for a ramp, about 4 for noise, more for a jump.
@@ -22,7 +30,7 @@ impl Profile {
         let mut min = f64::NAN;
         let mut max = f64::NAN;
         let mut sum = 0.0;
-        let mut count = 0usize;
+        let (mut count, mut moves) = (0usize, 0usize);
         let (mut moved, mut largest, mut previous) = (0.0, 0.0, f64::NAN);
         let (mut max_at, mut changed_at) = (None, None);
         for &Sample { time, value } in finite() {
@@ -38,17 +46,22 @@ impl Profile {
             if step > largest {
                 (largest, changed_at) = (step, Some(time));
             }
+            moves += usize::from(step > 0.0);
             (moved, sum, count, previous) = (moved + step, sum + value, count + 1, value);
         }
         let tenth = count.div_ceil(10);
         let head: f64 = finite().take(tenth).map(|sample| sample.value).sum();
         let tail: f64 = finite().rev().take(tenth).map(|sample| sample.value).sum();
+        let is_sudden = largest > LEAST_CHANGE * max.abs().max(min.abs())
+            && (3.0 * largest > moved
+                || largest * moves as f64 > OVER_NOISE * moved
+                || moves * SELDOM <= count);
         Self {
             min,
             max,
             mean: sum / count as f64,
             max_at,
-            changed_at,
+            changed_at: changed_at.filter(|_| is_sudden),
             not_finite: samples.len() - count,
             sharpness: largest * (count as f64 - 1.0) / moved,
             shift: (tail - head).abs() / (tail.abs() + head.abs()),

@@ -85,7 +85,7 @@ pub struct SeriesView {
     pub last: Option<Num>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_at: Option<Time>,
-    /// When the largest move between two samples ended
+    /// When the largest move between two samples ended, if it is unlike the others
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<Time>,
     /// Steps without a sample

@@ -143,7 +143,7 @@ impl Tool for FindAnomalies {
         let reading = Reading::of(&self.query, grid, labels.len())
             .filter(|_| grid.step > Span::minutes(1) && !has_rates);
         if let Some(reading) = reading {
-            self.add_spikes_between_steps(&probe, grid, reading, &labels, &mut anomalies)
+            self.add_spikes_between_steps(&probe, grid, end, reading, &labels, &mut anomalies)
                 .await;
         }
         let changed: BTreeSet<&Labels> = anomalies.iter().map(|one| &one.labels).collect();
@@ -281,6 +281,7 @@ impl FindAnomalies {
         &self,
         probe: &Probe<'_>,
         grid: Grid,
+        end: Time,
         reading: Reading,
         labels: &[Labels],
         anomalies: &mut Vec<Anomaly>,
@@ -289,7 +290,7 @@ impl FindAnomalies {
             end: grid.end + grid.step,
             ..grid
         };
-        let Some((lows, highs)) = probe.extremes(&self.query, grid, reading).await else {
+        let Some((lows, highs)) = probe.extremes(&self.query, grid, end, reading).await else {
             return;
         };
         let named: BTreeMap<Labels, &Labels> = labels
@@ -315,6 +316,8 @@ impl FindAnomalies {
                     continue;
                 }
                 let mut spike = describe(&search, &finding, score, grid);
+                spike.onset = spike.onset.min(end);
+                spike.end = spike.end.map(|time| time.min(end));
                 spike.labels = named
                     .get(&spike.labels)
                     .map_or(spike.labels.clone(), |labels| (*labels).clone());

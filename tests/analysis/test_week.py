@@ -91,6 +91,21 @@ def test_a_minute_of_outage_shows_in_a_week(anywhere, cluster, shift):
     assert "Only the steps" in anywhere.call("range_query", query="power_ok", **week)["infos"][0]
 
 
+@pytest.mark.parametrize("days", [3, 5, 6])
+def test_a_plot_reads_nothing_after_its_end_or_after_now(anywhere, oncall, cluster, days):
+    errors, end = "sum(rate(http_requests_total{service='billing',code='500'}[5m]))", cluster.incident - MINUTE
+    before = anywhere.call("plot", query=errors, start_time=end - days * DAY, end_time=end)
+    assert float(before["series"][0]["max"]) < 1 and seconds(before["end"]) == end
+    for times in [{}, {"end_time": int(time.time()) + HOUR}]:
+        assert oncall.call("plot", query="absent(up{job='frontend'})", start_time=f"{days}d", **times)["total"] == 0
+
+
+def test_noise_is_no_sudden_change(oncall, cluster):
+    (calm,) = oncall.call("plot", query="queue_depth", end_time=cluster.made)["series"]
+    (cut,) = oncall.call("plot", query="power_ok", start_time="6d")["series"]
+    assert "changed_at" not in calm and "stands_out" not in calm and cut["stands_out"] == "sudden change"
+
+
 def test_a_comparison_that_held_between_the_steps_says_so(anywhere, cluster):
     times = {"start_time": cluster.outage - 2 * DAY - 30 * MINUTE, "end_time": cluster.made, "step": "1h"}
     if (times["start_time"] // HOUR * HOUR - cluster.outage) % HOUR < 2 * MINUTE:

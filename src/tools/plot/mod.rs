@@ -75,6 +75,8 @@ pub struct Plotted {
 /// A query's value at each step, and where they could be read, its lowest and highest since the step before.
 struct Drawn {
     grid: Grid,
+    /// Where the last step stops.
+    end: Time,
     values: Table,
     extremes: Option<(Table, Table)>,
 }
@@ -85,12 +87,13 @@ impl Drawn {
         probe: &Probe<'_>,
         query: &str,
         grid: Grid,
+        end: Time,
         with_extremes: bool,
     ) -> Result<(Self, String), Failure> {
-        let mut values = probe.table(query, grid).await?;
+        let mut values = probe.table_until(|_| query.into(), grid, end).await?;
         let reading = Reading::of(query, grid, values.len()).filter(|_| with_extremes);
         let extremes =
-            OptionFuture::from(reading.map(|reading| probe.extremes(query, grid, reading)))
+            OptionFuture::from(reading.map(|reading| probe.extremes(query, grid, end, reading)))
                 .await
                 .flatten();
         let known: std::collections::BTreeSet<Labels> = values.keys().map(nameless).collect();
@@ -102,12 +105,6 @@ impl Drawn {
         {
             values.insert(labels.clone(), vec![f64::NAN; grid.points()]);
         }
-        if grid.end > probe.cx.now {
-            // Beyond now, a rate has too few samples and a gauge none.
-            values
-                .values_mut()
-                .for_each(|row| row[grid.points() - 1] = f64::NAN);
-        }
         let from = match reading.filter(|_| extremes.is_some()) {
             Some(reading) => reading.to_string(),
             None => format!("only the steps, a value every {}", grid.step),
@@ -115,6 +112,7 @@ impl Drawn {
         Ok((
             Self {
                 grid,
+                end,
                 values,
                 extremes,
             },
@@ -180,7 +178,9 @@ impl Drawn {
                 .iter()
                 .position(|high| *high == max)
                 .map(|at| self.grid.time(at))
-                .or(view.max_at),
+                .or(view.max_at)
+                .map(|time| time.min(self.end)),
+            changed_at: view.changed_at.map(|time| time.min(self.end)),
             mean: Some(Num::about(crate::series::stats::mean(steps))),
             last: curve
                 .values
@@ -206,11 +206,17 @@ impl Tool for Plot {
     async fn run(self, cx: &Context<'_>) -> Outcome<Plotted> {
         let probe = Probe::new(cx);
         let (start, end) = self.window.or_last(Span::hours(1), cx.now);
+        // Beyond now every rate falls to nothing, and every series is absent.
+        let end = if start < cx.now { end.min(cx.now) } else { end };
         let step = (end - start).step_for(POINTS);
-        // The last step reaches past the end, so that its extremes include the latest samples.
+        // The last step is the one that holds the end, so that the latest samples are in it.
         let grid = Grid::aligned(start + step, end + step - Span(1), step);
         let grid = Grid {
             start: grid.start.min(grid.end),
+            ..grid
+        };
+        let read = Grid {
+            end: end.max(grid.start),
             ..grid
         };
         let is_heat = self.heatmap == Some(true);
@@ -219,7 +225,7 @@ impl Tool for Plot {
         } else {
             self.query.clone()
         };
-        let (drawn, extremes_from) = Drawn::fetch(&probe, &query, grid, !is_heat).await?;
+        let (drawn, extremes_from) = Drawn::fetch(&probe, &query, grid, end, !is_heat).await?;
         cx.breathe().await;
         let (picks, table) = (drawn.picks(), &drawn.values);
         let mut history = History::default();
@@ -231,15 +237,7 @@ impl Tool for Plot {
             marks = probe
                 .optional(
                     "Alerts and releases",
-                    super::cause::marks(
-                        &Probe::new(cx),
-                        Grid {
-                            end: grid.end.min(cx.now).max(grid.start),
-                            ..grid
-                        },
-                        MOST_MARKS,
-                    )
-                    .await,
+                    super::cause::marks(&Probe::new(cx), read, MOST_MARKS).await,
                 )
                 .unwrap_or_default();
         }
@@ -308,7 +306,7 @@ impl Tool for Plot {
             },
         };
         let plotted = Plotted {
-            grid,
+            grid: read,
             data_since: history.since,
             extremes_from: Some(extremes_from),
             note: crate::text::sentences([history.caveat(start, end), no_overlay]),
@@ -333,7 +331,7 @@ impl Tool for Plot {
                 .as_ref()
                 .map(|base| link(base, &query, grid)),
             why_empty: if table.is_empty() {
-                empty::explain(cx, &query, grid, empty::Got::Nothing).await
+                empty::explain(cx, &query, read, empty::Got::Nothing).await
             } else {
                 None
             },
