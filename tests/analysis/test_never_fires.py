@@ -42,6 +42,8 @@ ERRORS = f'sum(rate({REQUESTS}{{code="500"}}[5m])) / sum(rate({REQUESTS}[5m]))'
         (f'sum(rate({BUCKETS}{{le="5"}}[5m]))', "no_such_bucket", 'le="5.0"'),
         (f'sum(rate({BUCKETS}{{le="0.3"}}[5m]))', "no_such_bucket", None),
         (f'sum(rate({REQUESTS}{{code="5xx"}}[5m])) > 0', "no_such_value", None),
+        (f'sum(rate({REQUESTS}{{code="5.."}}[5m])) > 0', "no_such_value", 'code=~"5.."'),
+        ('up{job="billing|checkout"} == 0', "no_such_value", 'job=~"billing|checkout"'),
         (f'sum(rate({REQUESTS}{{status="500"}}[5m])) > 0', "no_such_label", 'code="500"'),
         (f'sum(rate({REQUESTS}{{servce="billing"}}[5m])) > 0', "no_such_label", 'service="billing"'),
         (f"histogram_quantile(0.99, sum by (le) (rate({BUCKETS}[5m]))) > 500", "above_top_bucket", None),
@@ -145,6 +147,31 @@ def test_a_pairing_is_advised_only_on_labels_whose_values_agree(oncall):
     sides = "container_memory_working_set_bytes / {} kube_pod_info".format
     advice = re.search(r"Pair them with (.*)\.$", oncall.call("query", query=sides(""))["why_empty"]["message"])
     assert oncall.call("query", query=sides(advice[1]))["total"] > 0
+
+
+@pytest.mark.parametrize(
+    "query", ["kube_pod_container_status_restarts_total > 3", 'up{job="node",instance="node-9"} == 0']
+)
+def test_no_correction_changes_what_is_asked(oncall, query):
+    findings = oncall.call("check_query", query=query)["findings"]
+    assert findings and not any("corrected_query" in one for one in findings)
+
+
+def test_a_selector_is_checked_where_the_query_reads_it(oncall):
+    found = oncall.call("check_query", query='sum_over_time(up{pod="billing-182-0"}[3h])')
+    assert found["findings"] == [] and found["selectors"][0]["series"] == 1
+    (finding,) = oncall.call("check_query", query="up offset 9d")["findings"]
+    assert "where the query reads it" in finding["message"]
+
+
+def test_a_replaced_pod_a_brief_series_and_a_bare_histogram_get_their_own_reasons(oncall, cluster):
+    why = lambda tool, query, **more: oncall.call(tool, query=query, **more)["why_empty"]
+    assert why("query", f'{REQUESTS}{{pod="billing-182-0"}}')["cause"] == "series_ended"
+    around = {"start_time": cluster.rollout - 1800, "end_time": cluster.rollout + 1800, "step": "1h"}
+    assert (
+        why("range_query", 'kube_pod_info{pod="inventory-305-0",node="node-3"}', **around)["cause"] == "between_steps"
+    )
+    assert why("query", "histogram_quantile(0.9, rate(http_request_duration_seconds[5m]))")["candidates"][0] == BUCKETS
 
 
 def test_the_nearest_bucket_is_the_same_number(oncall):

@@ -1,8 +1,13 @@
 //! Labels that are not there, or that keep two sides apart.
 
+use std::collections::BTreeSet;
+
 use promql_parser::{
     label::{MatchOp, Matcher},
-    parser::{AggregateExpr, BinaryExpr, Expr, LabelModifier, VectorSelector, value::ValueType},
+    parser::{
+        AggregateExpr, BinaryExpr, Expr, LabelModifier, VectorSelector, token::T_EQL_REGEX,
+        value::ValueType,
+    },
 };
 
 use super::{Lint, Severity, shown};
@@ -26,6 +31,17 @@ fn listed<'a>(labels: impl IntoIterator<Item = &'a String>) -> String {
         .map(|label| quote::label(label))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// The matcher with `=~`, if it has `=` and its value is a pattern that some of the values match.
+fn as_pattern(matcher: &Matcher, values: &BTreeSet<String>) -> Option<Matcher> {
+    let is_pattern = matcher.op == MatchOp::Equal && matcher.value.contains(['|', '*', '+', '.']);
+    let pattern = Matcher::new_matcher(T_EQL_REGEX, matcher.name.clone(), matcher.value.clone());
+    let pattern = pattern.ok().filter(|_| is_pattern)?;
+    values
+        .iter()
+        .any(|value| pattern.is_match(value))
+        .then_some(pattern)
 }
 
 impl Lint<'_> {
@@ -120,19 +136,22 @@ impl Lint<'_> {
             {
                 continue;
             }
-            let instead = |name: &str, value: String| {
+            let with = |better: Matcher| {
                 let mut selector = selector.clone();
-                selector.matchers.matchers[at] = Matcher {
-                    name: name.into(),
-                    value,
-                    ..matcher.clone()
-                };
+                selector.matchers.matchers[at] = better;
                 match whole {
                     Expr::MatrixSelector(matrix) => {
                         promql::windowed(&selector, matrix.range.into())
                     }
                     _ => selector.to_string(),
                 }
+            };
+            let instead = |name: &str, value: String| {
+                with(Matcher {
+                    name: name.into(),
+                    value,
+                    ..matcher.clone()
+                })
             };
             let has = |label: &str| {
                 let values = metric
@@ -221,6 +240,15 @@ impl Lint<'_> {
                     message,
                     (!spelt.is_empty()).then(|| instead(&matcher.name, spelt.join("|"))),
                 );
+            } else if let Some(pattern) = as_pattern(matcher, values) {
+                let message =
+                    format!("{matcher} matches nothing: a pattern needs =~ in place of =.");
+                self.report(
+                    Severity::Error,
+                    "no_such_value",
+                    message,
+                    Some(with(pattern)),
+                );
             } else if !is_regex || !matcher.value.contains('.') {
                 let are_numbers = values.iter().all(|value| value.parse::<f64>().is_ok());
                 let is_number = matcher
@@ -242,6 +270,11 @@ impl Lint<'_> {
                         Severity::Hint
                     };
                     let message = format!("{matcher} matches nothing: the label has {there}.");
+                    // Another number is another machine or pod, and one value does not stand for a list.
+                    let digits = |text: &str| text.matches(char::is_numeric).collect::<String>();
+                    let meant = meant.filter(|meant| {
+                        digits(meant) == digits(&matcher.value) && !matcher.value.contains('|')
+                    });
                     self.report(
                         severity,
                         "no_such_value",

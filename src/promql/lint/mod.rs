@@ -166,8 +166,10 @@ impl Mistake {
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Shown,
-    /// Compared or combined, as careful rules do with raw counters too.
+    /// Combined, as careful rules do with raw counters too.
     Computed,
+    /// Held to a number that is in the value's own unit.
+    Compared,
     /// Only its presence matters, or a function over time takes it.
     Other,
 }
@@ -245,7 +247,15 @@ impl Lint<'_> {
             Expr::Binary(node) if node.op.is_set_operator() || node.op.to_string() == "-" => {
                 Use::Other
             }
-            Expr::Binary(_) if used == Use::Shown => Use::Computed,
+            Expr::Binary(node) if used != Use::Other => {
+                let has_number = promql::constant(&node.lhs)
+                    .or(promql::constant(&node.rhs))
+                    .is_some();
+                match has_number && (node.op.is_comparison_operator() || used == Use::Compared) {
+                    true => Use::Compared,
+                    false => Use::Computed,
+                }
+            }
             Expr::Subquery(_) => Use::Other,
             _ => used,
         };

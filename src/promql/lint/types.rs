@@ -20,6 +20,13 @@ impl Lint<'_> {
         let message = format!(
             "{name:?} is a counter: its value is the total since its process started. Take its rate to see what happens now."
         );
+        if used == Use::Compared {
+            let message = format!(
+                "{message} The threshold must then change too: compare increase({}) with a number of events.",
+                promql::windowed(selector, Span::hours(1))
+            );
+            return self.report(severity, "raw_counter", message, None);
+        }
         self.report(
             severity,
             "raw_counter",

@@ -19,6 +19,7 @@ use crate::{
         lint::{Facts, Finding},
         quote,
     },
+    series::model::samples::LOOKBACK,
     tools::{
         prelude::*,
         probe::{Held, Probe},
@@ -59,7 +60,7 @@ pub struct Checker<'a> {
     is_bulk: bool,
     names: OnceCell<Option<Vec<String>>>,
     types: Once<Option<String>, Arc<metadata::Families>>,
-    seen: Once<(String, Time), Arc<Seen>>,
+    seen: Once<(String, Option<Span>, Time), Arc<Seen>>,
     intervals: Once<(String, Span, Time), Option<Span>>,
     /// The label values of all that was seen.
     held: Mutex<Held<'a>>,
@@ -120,13 +121,17 @@ impl<'a> Checker<'a> {
         Some(about.first()?.r#type.clone())
     }
 
-    pub async fn see(&self, selector: &str, time: Time) -> Option<Arc<Seen>> {
+    /// The series that have a sample at a time, or anywhere in a window before it.
+    async fn see(&self, selector: &str, window: Option<Span>, time: Time) -> Option<Arc<Seen>> {
         let ask = async {
             self.probe
-                .optional("A selector", sample(&self.probe, selector, time).await)
+                .optional(
+                    "A selector",
+                    sample(&self.probe, selector, window, time).await,
+                )
                 .map(|seen| Arc::new(self.within_memory(seen)))
         };
-        self.seen.get((selector.into(), time), ask).await
+        self.seen.get((selector.into(), window, time), ask).await
     }
 
     /// Once there is no room for more values, they are unknown, which makes no finding false.
@@ -164,7 +169,12 @@ impl<'a> Checker<'a> {
             facts.seen.insert(selector, Arc::default());
             return facts;
         }
-        let Some(seen) = self.see(&selector, read.end).await else {
+        let mut seen = self.see(&selector, None, read.end).await;
+        let reach = read.end - read.start;
+        if reach > LOOKBACK && seen.as_ref().is_some_and(|seen| seen.series == 0) {
+            seen = self.see(&selector, Some(reach), read.end).await.or(seen);
+        }
+        let Some(seen) = seen else {
             return facts;
         };
         if let Some(name) = name {
@@ -179,9 +189,11 @@ impl<'a> Checker<'a> {
                 && name != "ALERTS"
                 && self.probe.cx.config().policy.required.is_empty()
             {
-                facts
-                    .seen
-                    .extend(self.see(&whole, read.end).await.map(|seen| (whole, seen)));
+                facts.seen.extend(
+                    self.see(&whole, None, read.end)
+                        .await
+                        .map(|seen| (whole, seen)),
+                );
             }
         }
         if let Some(window) = read.window.filter(|_| seen.series > 0) {
@@ -270,7 +282,15 @@ impl<'a> Checker<'a> {
     }
 }
 
-async fn sample(probe: &Probe<'_>, selector: &str, time: Time) -> Result<Seen, Failure> {
+async fn sample(
+    probe: &Probe<'_>,
+    selector: &str,
+    window: Option<Span>,
+    time: Time,
+) -> Result<Seen, Failure> {
+    let present = window.map_or(selector.into(), |window| {
+        format!("last_over_time({selector}[{window}])")
+    });
     let mut labels: BTreeMap<String, (usize, usize, BTreeSet<String>)> = BTreeMap::new();
     let mut series = 0;
     let add = |one: Series| {
@@ -288,7 +308,7 @@ async fn sample(probe: &Probe<'_>, selector: &str, time: Time) -> Result<Seen, F
     };
     probe
         .each(
-            Request::instant(&format!("topk({SAMPLE}, {selector})"), time),
+            Request::instant(&format!("topk({SAMPLE}, {present})"), time),
             add,
         )
         .await?;
@@ -310,14 +330,14 @@ async fn sample(probe: &Probe<'_>, selector: &str, time: Time) -> Result<Seen, F
     // topk leaves native histograms out.
     if !is_whole {
         seen.series = probe
-            .number(&format!("count({selector})"), time)
+            .number(&format!("count({present})"), time)
             .await?
             .unwrap_or(0.0) as usize;
     }
     if !is_whole && seen.series > 0 {
         let selection = Selection {
             matches: vec![selector.into()],
-            start: Some(time - Span::minutes(5)),
+            start: Some(time - window.unwrap_or(LOOKBACK)),
             end: Some(time),
         };
         let names: Vec<String> = probe

@@ -193,8 +193,12 @@ impl Checked {
                     .first()
                     .filter(|close| **close != name)
                     .map(|_| format!(" The nearest names: {close:?}."));
+                let when = match read.end == checker.probe.cx.now {
+                    true => "now".into(),
+                    false => format!("at {}, where the query reads it", read.end),
+                };
                 let message = format!(
-                    "{} matches no series here now.{}",
+                    "{} matches no series here {when}.{}",
                     clip(&selector, 200),
                     hint.unwrap_or_default()
                 );

@@ -98,6 +98,15 @@ pub async fn explain(cx: &Context<'_>, query: &str, grid: Grid, got: Got) -> Opt
     })
 }
 
+/// For an analysis whose query gave nothing at its steps.
+pub async fn in_words(cx: &Context<'_>, query: &str, grid: Grid) -> String {
+    let why = explain(cx, query, grid, Got::Nothing).await;
+    format!(
+        "The query gives no series at these steps. {}",
+        why.map(|why| why.message).unwrap_or_default()
+    )
+}
+
 struct Search<'a> {
     query: &'a Expr,
     probe: Probe<'a>,

@@ -61,7 +61,10 @@ impl Search<'_> {
         if let Some(name) = promql::name(selector) {
             let all = values("__name__", None).await?;
             if !all.iter().any(|other| other == name) {
-                let close = nearest(name, all.iter().map(String::as_str), 5);
+                let mut close = nearest(name, all.iter().map(String::as_str), 5);
+                if self.query.to_string().contains("histogram_quantile") {
+                    close.sort_by_key(|name| !name.ends_with("_bucket"));
+                }
                 let hint = close
                     .first()
                     .map_or("search_metrics finds names.".into(), |meant| {

@@ -1,6 +1,9 @@
 //! Why series that exist have no sample at the time asked for.
 
-use promql_parser::parser::{Expr, Offset, VectorSelector};
+use promql_parser::{
+    label::{MatchOp, Matcher},
+    parser::{Expr, Offset, VectorSelector},
+};
 
 use super::{Found, Search, because, shown};
 use crate::{
@@ -151,6 +154,13 @@ impl Search<'_> {
                 .advising(because("written_seldom", message, None), expr, &better)
                 .await;
         }
+        let looks_back = read.window.unwrap_or(LOOKBACK);
+        if last >= read.start && self.grid.start < self.grid.end && self.grid.step > looks_back {
+            let message = format!(
+                "{said} Its samples fall between the steps, each of which looks back only {looks_back}. plot shows them."
+            );
+            return because("between_steps", message, None);
+        }
         if last >= read.start - Span::minutes(1) {
             return because("window_too_short", said, None);
         }
@@ -180,7 +190,15 @@ impl Search<'_> {
         let is_late = !lingers.is_empty()
             && (since <= LATE
                 || since <= LATEST && job.is_some() && self.is_empty(&job?).await == Some(false));
-        if !is_late {
+        // An exporter is as late with one series of a metric as with the others.
+        let others_are_on_time = async || {
+            let own = Matcher::new(MatchOp::Equal, "job", labels.get("job")?);
+            let others = quote::metric(promql::name(read.selector)?, &[own]);
+            let now = self.probe.cx.now;
+            self.spend()?;
+            self.probe.any(others, now).await.ok()
+        };
+        if !is_late || others_are_on_time().await == Some(true) {
             return because("series_ended", said, None);
         }
         let by = Span::minutes(since.0 / 300_000 * 5 + 5);
