@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime
 
 import pytest
 import yaml
@@ -156,6 +157,9 @@ def test_an_alert_is_followed_to_its_receiver_now_and_in_the_past(oncall, cluste
     assert (delivery["received"], delivery["receivers"], delivery["notifies"]) == (True, ["pager"], True)
     before, during, long_before = (explain(time=cluster.made - ago * MINUTE) for ago in (90, 20, 210))
     assert before["verdict"].startswith("It was not firing at") and during["verdict"].startswith("It fired from")
+    assert float(before["rules"][0]["nearest_value"]) < 0.05 < float(during["rules"][0]["nearest_value"])
+    began = datetime.fromisoformat(during["instances"][0]["since"]).timestamp()
+    assert explain(time=began - MINUTE)["verdict"].startswith("It was only pending")
     assert "without an end" in during["verdict"] and "until after" in long_before["verdict"]
     assert before["total"] == during["total"] and "fare differently" not in before["verdict"]
     assert "expression gave nothing" in explain(time=cluster.made - 20 * HOUR)["verdict"]

@@ -43,7 +43,7 @@ pub struct Explained {
     rule: RuleView,
     /// The comparison that ends the rule, such as "> 0.5"
     threshold: Option<String>,
-    /// For a rule with no instance: the value that is nearest to firing now
+    /// The value that is nearest to firing at time, or for a rule with no instance, now
     nearest_value: Option<Num>,
     runbook: Option<String>,
     /// A name for runbooks_read
@@ -122,7 +122,7 @@ impl Tool for ExplainAlert {
                     .iter()
                     .filter(|_| is_loaded)
                     .take(MOST_RULES)
-                    .map(|rule| explain(&probe, rule))
+                    .map(|rule| explain(&probe, rule, past))
             ),
             history::lately(&probe, first, end),
             OptionFuture::from(is_loaded.then(|| history::obstacles(
@@ -333,7 +333,7 @@ async fn named(probe: &Probe<'_>, name: &str) -> Result<Vec<Rule>, Failure> {
     })
 }
 
-async fn explain(probe: &Probe<'_>, rule: &Rule) -> Explained {
+async fn explain(probe: &Probe<'_>, rule: &Rule, past: Option<Time>) -> Explained {
     let parsed = promql::parse(&rule.query).ok();
     let mut last = parsed.as_ref().map(promql::unwrapped);
     // In `value > 1 and guard`, the value is the left side's.
@@ -347,13 +347,16 @@ async fn explain(probe: &Probe<'_>, rule: &Rule) -> Explained {
         _ => None,
     };
     let mut nearest_value = None;
-    if let Some((value, op, _)) = comparison.as_ref().filter(|_| rule.alerts.is_empty()) {
+    if let Some((value, op, _)) = comparison
+        .as_ref()
+        .filter(|_| past.is_some() || rule.alerts.is_empty())
+    {
         let query = format!(
             "{}({value})",
             if op.starts_with('>') { "max" } else { "min" }
         );
         nearest_value = probe
-            .number(&query, probe.cx.now)
+            .number(&query, past.unwrap_or(probe.cx.now))
             .await
             .ok()
             .flatten()

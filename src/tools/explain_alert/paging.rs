@@ -192,6 +192,10 @@ pub async fn in_the_past(
         );
         let story = match has_fired {
             true if run.contains(&asked) => format!("It fired {stretch}."),
+            true if stored.values().flatten().any(|run| run.contains(&asked)) => format!(
+                "It was only pending at {time}: the rule waits {}. It fired {stretch}.",
+                rule.waits().0
+            ),
             true => format!("It was not firing at {time}. It fired {stretch}."),
             false => format!(
                 "It was pending {stretch}, and did not fire in that time: the rule waits {}.",
