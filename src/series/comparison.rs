@@ -1,20 +1,23 @@
 //! Whether a group of series is at another level than the rest, or than it was, beyond the noise.
 
-use super::stats::{mean, student, variance};
+use super::stats::{student, variance};
 
 /// A range is cut into this many parts, which are long enough to be all but independent.
 const PARTS: usize = 8;
+/// Groups that were there together in fewer parts were seen at different times, which may be all that they differ in.
+const FEWEST_PARTS: usize = 3;
 /// A part of the range deserves a look of its own if one level in it is this many times the other.
 const FAR_APART: f64 = 1.5;
 
-/// What is kept of some series, so that groups can be added and taken away. Every series weighs the same.
+/// What is kept of some series, so that groups can be added and taken away. A series weighs as much as it has samples.
 #[derive(Clone, Copy, Default)]
 pub struct Group {
     pub series: usize,
-    /// Of the series' means.
+    samples: f64,
+    /// Of the series' means, by weight.
     sum: f64,
     squares: f64,
-    /// For each part of the range, the sum of the series' means in it, and how many have one.
+    /// For each part of the range, the sum of the samples in it, and their number.
     parts: [(f64, f64); PARTS],
 }
 
@@ -23,31 +26,30 @@ pub struct Difference {
     pub other: f64,
     /// Half the width of the interval within which a difference may be chance. NaN if that cannot be told.
     pub margin: f64,
+    /// The same by the course of time alone, however series differ among themselves.
+    pub margin_in_time: f64,
     /// From the first to the last part of the range in which the levels are far apart, as shares of the range.
     pub far_apart: Option<(f64, f64)>,
 }
 
 impl Group {
     pub fn of(row: &[f64]) -> Self {
-        let finite =
-            |values: &[f64]| mean(values.iter().copied().filter(|value| value.is_finite()));
-        let part = |at: usize| {
-            Some(finite(
-                &row[row.len() * at / PARTS..row.len() * (at + 1) / PARTS],
-            ))
-            .filter(|mean| !mean.is_nan())
-            .map_or((0.0, 0.0), |mean| (mean, 1.0))
+        let total = |values: &[f64]| {
+            let finite = values.iter().filter(|value| value.is_finite());
+            finite.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0))
         };
-        let level = finite(row);
-        if level.is_nan() {
-            Self::default()
-        } else {
-            Self {
-                series: 1,
-                sum: level,
-                squares: level * level,
-                parts: std::array::from_fn(part),
-            }
+        let (sum, samples) = total(row);
+        if samples == 0.0 {
+            return Self::default();
+        }
+        Self {
+            series: 1,
+            samples,
+            sum,
+            squares: sum * sum / samples,
+            parts: std::array::from_fn(|at| {
+                total(&row[row.len() * at / PARTS..row.len() * (at + 1) / PARTS])
+            }),
         }
     }
 
@@ -55,6 +57,7 @@ impl Group {
     pub fn with(self, other: &Self, sign: f64) -> Self {
         Self {
             series: (self.series as f64 + sign * other.series as f64) as usize,
+            samples: self.samples + sign * other.samples,
             sum: self.sum + sign * other.sum,
             squares: self.squares + sign * other.squares,
             parts: std::array::from_fn(|at| {
@@ -66,20 +69,18 @@ impl Group {
         }
     }
 
-    pub fn level(&self) -> f64 {
-        self.sum / self.series as f64
+    fn level(&self) -> f64 {
+        self.sum / self.samples
     }
 
     /// The sum of squares of its series about its level, and the degrees of freedom in that.
     pub fn scatter(&self) -> (f64, f64) {
         if self.series < 2 {
-            (0.0, 0.0)
-        } else {
-            (
-                (self.squares - self.sum * self.level()).max(0.0),
-                self.series as f64 - 1.0,
-            )
+            return (0.0, 0.0);
         }
+        let series = self.series as f64;
+        let weighted = (self.squares - self.sum * self.level()).max(0.0);
+        (weighted * series / self.samples, series - 1.0)
     }
 
     /// A difference must hold through the range, and be more than series of one group differ by, which `scatter` says.
@@ -96,11 +97,16 @@ impl Group {
         });
         let differences: Vec<f64> = ours.iter().zip(&theirs).map(|(a, b)| a - b).collect();
         let count = differences.len() as f64;
-        let in_time = if count >= 3.0 {
-            student(normal, count - 1.0) * (variance(&differences) / count).sqrt()
-        } else {
-            f64::NAN
-        };
+        if shared.len() < FEWEST_PARTS {
+            return Difference {
+                level: self.level(),
+                other: other.level(),
+                margin: f64::NAN,
+                margin_in_time: f64::NAN,
+                far_apart: None,
+            };
+        }
+        let in_time = student(normal, count - 1.0) * (variance(&differences) / count).sqrt();
         let sizes = 1.0 / self.series as f64 + 1.0 / other.series as f64;
         let among_series = if scatter.1 >= 2.0 {
             student(normal, scatter.1) * (scatter.0 / scatter.1 * sizes).sqrt()
@@ -113,17 +119,34 @@ impl Group {
         let mut apart = (0..shared.len()).filter(|at| {
             let lower = ours[*at].abs().min(theirs[*at].abs());
             let least = in_a_part.max(among_series).max((FAR_APART - 1.0) * lower);
-            count >= 3.0 && differences[*at].abs() > least
+            differences[*at].abs() > least
         });
         let far_apart = apart.next().map(|first| {
             let share = |part: usize| part as f64 / PARTS as f64;
             let last = apart.next_back().unwrap_or(first);
             (share(shared[first]), share(shared[last] + 1))
         });
+        // Each part counts as far as both were there in it, so that the hour of the day is no difference.
+        let presence = |group: &Self, at: usize| {
+            group.parts[at].1 / group.parts.iter().map(|part| part.1).fold(0.0, f64::max)
+        };
+        let weights = || {
+            shared
+                .iter()
+                .map(|at| presence(self, *at).min(presence(other, *at)))
+        };
+        let overall = |levels: &[f64]| {
+            let weighted = levels
+                .iter()
+                .zip(weights())
+                .map(|(level, weight)| level * weight);
+            weighted.sum::<f64>() / weights().sum::<f64>()
+        };
         Difference {
             far_apart,
-            level: self.level(),
-            other: other.level(),
+            level: overall(&ours),
+            other: overall(&theirs),
+            margin_in_time: in_time,
             margin: in_time.max(among_series),
         }
     }

@@ -245,9 +245,10 @@ impl Forecast {
         found
     }
 
-    /// Whether the trend is beyond its own error.
+    /// Whether the trend is beyond its own error, and has taken the series further than its noise does.
     pub fn has_trend(&self) -> bool {
         self.slope.abs() > student(DEVIATIONS, self.freedom) * self.slope_error
+            && self.slope.abs() * (self.last - self.from) as f64 > self.noise.sqrt()
     }
 }
 
@@ -272,6 +273,15 @@ mod tests {
                 && exact <= latest
                 && expected.unwrap().abs_diff(exact.unwrap()) <= 24
         );
+    }
+
+    #[test]
+    fn noise_has_no_trend() {
+        let mut chance = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let row: Vec<f64> = (0..672).map(|_| 40.0 + 10.0 * chance.f64()).collect();
+            assert!(!Forecast::of(&row, 96).unwrap().has_trend());
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     args::{Step, Window},
+    empty,
     prelude::*,
     probe::{Probe, nameless},
 };
@@ -17,6 +18,8 @@ use crate::{
 };
 
 const POINTS: usize = 120;
+/// A steady difference of this share is not called noise on no better ground than that other groups differ too.
+const LARGE: f64 = 0.2;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Compare {
@@ -41,7 +44,7 @@ pub struct Part {
 pub struct Compared {
     labels: Labels,
     series: usize,
-    /// The mean of its series' means
+    /// The mean of its samples, in the time that it shares with the baseline
     level: Option<f64>,
     /// The same for the rest, or for the earlier period
     baseline: Option<f64>,
@@ -54,6 +57,8 @@ pub struct Compared {
     differs_during: Option<Part>,
     #[serde(skip)]
     rank: f64,
+    #[serde(skip)]
+    is_of_another_time: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -192,18 +197,22 @@ impl Tool for Compare {
                 } else {
                     rest.scatter()
                 };
-                all.push(compared(
-                    grid,
-                    labels,
-                    group,
-                    group.against(&rest, scatter, groups.len()),
-                ));
+                let mut difference = group.against(&rest, scatter, groups.len());
+                let apart = (difference.level - difference.other).abs();
+                let large = LARGE * difference.level.abs().max(difference.other.abs());
+                let is_steady_and_large = apart > difference.margin_in_time.max(large);
+                if within.1 < 2.0 && is_steady_and_large && apart <= difference.margin {
+                    difference.margin = f64::NAN;
+                }
+                all.push(compared(grid, labels, group, difference));
             }
         }
         // Of two groups, each is as far from the other; the smaller, and then the higher, is the one asked about.
+        let size = |one: &Compared| one.difference.map_or(-1.0, f64::abs);
         all.sort_by(|a, b| {
             b.rank
                 .total_cmp(&a.rank)
+                .then(size(b).total_cmp(&size(a)))
                 .then(a.series.cmp(&b.series))
                 .then(
                     b.level
@@ -214,8 +223,10 @@ impl Tool for Compare {
         let caveats = sentences([
             history.caveat(start - back, end),
             has_counters.then(|| "Counters were compared by their rate a second.".into()),
+            all.iter().any(|one| one.is_of_another_time).then(|| "Some groups have no verdict because they and their baseline have data at different times, so traffic alone may make the difference. Compare a time when both ran, or use baseline_offset without by.".into()),
+            all.iter().any(|one| one.difference.is_some() && one.margin.is_none() && !one.is_of_another_time).then(|| "Some groups differ steadily and by much, but one series each cannot show whether that is chance. For a verdict, give a series for each pod and group them with by.".into()),
             match all.len() {
-                0 => Some("The query gives no series; query says why.".into()),
+                0 => Some(empty::in_words(cx, &self.query, grid).await),
                 _ if all.iter().all(|one| one.difference.is_none()) => Some("There is nothing to compare with: only one group, or no data in the earlier period.".into()),
                 _ if all.iter().any(|one| one.differs_during.is_some()) => Some("Groups with differs_during are far from their baseline in that part of the range alone, which a mean of the whole range blurs. Compare that part, or ask find_anomalies.".into()),
                 _ => all.iter().all(|one| one.beyond_noise == Some(false)).then(|| "No difference is beyond the noise.".into()),
@@ -245,6 +256,7 @@ fn compared(
         level,
         other,
         margin,
+        margin_in_time,
         far_apart,
     }: Difference,
 ) -> Compared {
@@ -273,6 +285,7 @@ fn compared(
         margin: finite(round(margin, 2)),
         beyond_noise,
         differs_during,
-        rank: finite(apart).unwrap_or(0.0) + if is_real { 2.0 } else { 0.0 },
+        rank: if is_real { 1.0 + apart } else { 0.0 },
+        is_of_another_time: (level - other).is_finite() && margin_in_time.is_nan(),
     }
 }

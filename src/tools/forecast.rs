@@ -1,7 +1,12 @@
 //! `forecast`.
 
+use std::collections::BTreeMap;
+
+use futures::future::OptionFuture;
+
 use super::{
     args::{Step, Window},
+    empty,
     prelude::*,
     probe::Probe,
 };
@@ -107,10 +112,18 @@ impl Tool for Forecast {
         let step = (end - from).round_step_for(POINTS).max(Span::seconds(15));
         let grid = Grid::aligned((from + step).min(end), end, step);
         let mut outlooks = Vec::new();
-        for (labels, row) in probe.table(&self.query, grid).await? {
+        let table = probe.table(&self.query, grid).await?;
+        // The last step may be an hour old.
+        let latest: BTreeMap<Labels, f64> =
+            probe.vector(&self.query, end).await?.into_iter().collect();
+        for (labels, row) in table {
+            let value = latest
+                .get(&labels)
+                .copied()
+                .filter(|value| value.is_finite());
             outlooks.push(Outlook {
                 labels,
-                ..outlook(&row, grid, threshold, horizon)
+                ..outlook(&row, grid, (end, value), threshold, horizon)
             });
             cx.breathe().await;
         }
@@ -126,7 +139,8 @@ impl Tool for Forecast {
         let has = |status: &str| outlooks.iter().any(|one| one.status == status);
         let caveats = sentences([
             history.caveat(start, end),
-            outlooks.is_empty().then(|| "The query gives no series; query says why.".into()),
+            OptionFuture::from(outlooks.is_empty().then(|| empty::in_words(cx, &self.query, grid))).await,
+            outlooks.iter().any(|one| one.latest == Some(end)).then(|| format!("One whose latest is {end} has just reached the threshold: see now.")),
             has("too_short").then(|| "Some series have too short a history, since their start or their last clean-up, to tell.".into()),
             has("too_erratic").then(|| "Some series are too erratic to tell: they have no steady trend, yet could reach the threshold.".into()),
             has("moving_away").then(|| "One that is moving_away may be past the threshold already: see now.".into()),
@@ -151,15 +165,27 @@ impl Tool for Forecast {
     }
 }
 
-fn outlook(row: &[f64], grid: Grid, threshold: f64, horizon: Span) -> Outlook {
+/// Whether a series has been missing at the end for longer than it ever was before.
+fn has_stopped(row: &[f64], last: usize) -> bool {
+    let first = row.iter().position(|value| value.is_finite()).unwrap_or(0);
+    let gaps = row[first..=last].split(|value| value.is_finite());
+    row.len() - 1 - last > gaps.map(<[f64]>::len).max().unwrap_or(0)
+}
+
+/// `current` is the value at `end`, which is after the last step.
+fn outlook(
+    row: &[f64],
+    grid: Grid,
+    (end, current): (Time, Option<f64>),
+    threshold: f64,
+    horizon: Span,
+) -> Outlook {
     let steps = |span: Span| (span.0 / grid.step.0) as usize;
     let Some(fit) = forecast::Forecast::of(row, steps(DAY)) else {
         return Outlook {
             status: "too_short",
-            now: row
-                .iter()
-                .rfind(|value| value.is_finite())
-                .copied()
+            now: current
+                .or(row.iter().copied().rfind(|value| value.is_finite()))
                 .map(figure),
             ..Outlook::default()
         };
@@ -167,15 +193,19 @@ fn outlook(row: &[f64], grid: Grid, threshold: f64, horizon: Span) -> Outlook {
     let (seen, ahead) = (fit.last + 1 - fit.from, steps(horizon).max(1));
     let [earliest, expected, latest] = fit.reaches(threshold, ahead.min(FURTHEST * seen));
     let is_beyond_sight = ahead > FURTHEST * seen;
+    let has_crossed =
+        current.is_some_and(|value| (value - threshold) * (fit.now - threshold) < 0.0);
     let status = match (earliest, expected) {
         _ if row.len() - fit.last > 3.max(row.len() / 50) => "ended",
+        _ if current.is_none() && has_stopped(row, fit.last) => "ended",
         (Some(_), _)
             if !fit.has_trend()
                 && (latest.is_none() || fit.period.is_none())
-                && fit.now != threshold =>
+                && !(fit.now == threshold && expected == Some(0)) =>
         {
             "too_erratic"
         }
+        _ if has_crossed => "reaches",
         (_, Some(_)) => "reaches",
         _ if is_beyond_sight => "too_short",
         (Some(_), None) => "may_reach",
@@ -185,17 +215,27 @@ fn outlook(row: &[f64], grid: Grid, threshold: f64, horizon: Span) -> Outlook {
     let when = |ahead: Option<usize>| {
         ahead
             .filter(|_| ["reaches", "may_reach"].contains(&status))
-            .map(|ahead| grid.time(fit.last + ahead))
+            .map(|ahead| grid.time(fit.last + ahead).max(end + Span::seconds(1)))
+    };
+    let times = match status == "reaches" && has_crossed {
+        true => [grid.time(fit.last), end, end].map(Some),
+        // What is reached by a step may be reached right after the one before.
+        false => [
+            earliest.map(|ahead| ahead.saturating_sub(1)),
+            expected,
+            latest,
+        ]
+        .map(when),
     };
     let (value, error) = fit.at(ahead);
     Outlook {
         labels: Labels::new(),
         status,
-        now: Some(figure(fit.now)),
+        now: Some(figure(current.unwrap_or(fit.now))),
         trend_per_day: Some(round(fit.slope * DAY.0 as f64 / grid.step.0 as f64, 3)),
-        reaches_at: when(expected),
-        earliest: when(earliest),
-        latest: when(latest),
+        earliest: times[0],
+        reaches_at: times[1],
+        latest: times[2],
         at_horizon: (!is_beyond_sight && status != "ended").then(|| Estimate {
             value: round(value, 4),
             low: round(value - error, 4),

@@ -148,6 +148,55 @@ def test_trouble_that_began_within_the_range_is_not_called_noise(anywhere, clust
         assert abs(began - cluster.incident) <= hours * HOUR / 7 and ended > cluster.made - hours * HOUR / 50
 
 
+def test_a_rollout_is_no_regression(anywhere, cluster):
+    day = {"start_time": cluster.made - DAY, "end_time": cluster.made}
+    cpu = 'rate(container_cpu_usage_seconds_total{container="billing"}[5m])'
+    (only,) = anywhere.call("compare", query=cpu, baseline_offset="1d", **day)["groups"]
+    assert only["ratio"] == pytest.approx(1, abs=0.02)
+    versions = anywhere.call(
+        "compare", query=f"{cpu} * on (pod) group_left (version) app_build_info", by="version", **day
+    )
+    assert all("beyond_noise" not in one for one in versions["groups"]) and "different times" in versions["note"]
+
+
+def test_groups_of_one_series_get_no_false_all_clear(oncall, cluster):
+    rate = "sum by (service) (rate(http_requests_total{}[5m]))".format
+    share = rate('{code="500"}') + " / " + rate("")
+    found = oncall.call("compare", query=share, start_time=cluster.made - 30 * MINUTE, end_time=cluster.made)
+    first = found["groups"][0]
+    assert first["labels"] == {"service": "billing"} and "beyond_noise" not in first and "each pod" in found["note"]
+
+
+def test_a_forecast_starts_from_the_present(oncall, cluster):
+    forecast = lambda query, end, **more: oncall.call("forecast", query=query, end_time=end, **more)["forecasts"][0]
+    hour = cluster.made // HOUR * HOUR - DAY
+    crossed = forecast(f"vector(time() - {hour})", hour + 540, threshold=300)
+    times = [datetime.fromisoformat(crossed[name]).timestamp() for name in ("earliest", "latest")]
+    assert (crossed["now"], crossed["status"], times) == (540, "reaches", [hour, hour + 540])
+    assert forecast('container_memory_working_set_bytes{pod="billing-182-0"}', cluster.made)["status"] == "ended"
+
+
+@pytest.mark.parametrize("tool", ["forecast", "compare"])
+def test_a_series_that_the_steps_miss_is_not_called_missing(oncall, week, cluster, tool):
+    written = int(float(stack.query(week[0], "backup_size_bytes[2h]")[0]["values"][0][0]))
+    # Every step is a multiple of 15 minutes, and this puts it 7 minutes after a sample or more.
+    query = f"backup_size_bytes offset {900 + (-written - 420) % 900}s"
+    found = oncall.call(tool, query=query, start_time="6d" if tool == "forecast" else "1d")
+    assert found["total"] == 0 and "last_over_time" in found["note"]
+
+
+def test_errors_of_a_part_against_the_whole_are_pointed_out(oncall):
+    ask = lambda total: oncall.call(
+        "slo_status",
+        errors='http_requests_total{service="billing",code="500"}',
+        total=total,
+        objective="99%",
+        window="1d",
+    )
+    assert "same matcher" in json.dumps(ask("http_requests_total"))
+    assert "same matcher" not in json.dumps(ask('http_requests_total{service="billing"}'))
+
+
 def test_a_plot_takes_a_threshold_an_overlay_marks_and_buckets(oncall):
     result = oncall.result("plot", query=LATENCY, start_time="2h", threshold=0.3, baseline_offset="1d", marks=True)
     release, alert = result["structuredContent"]["marks"]

@@ -1,15 +1,15 @@
 //! What an objective counts: as the caller gives it, or as Sloth's and Pyrra's rules define it.
 
 use promql_parser::{
-    label::MatchOp,
+    label::{MatchOp, Matcher},
     parser::{Expr, VectorSelector},
 };
 
 use crate::{
     prometheus::rules::Rule,
     promql,
-    promql::quote,
-    text::clip,
+    promql::{flow::names_an_outcome, quote},
+    text::{clip, sentences},
     tools::{describe::loaded_rules, prelude::*, probe::Probe},
 };
 
@@ -107,10 +107,20 @@ impl Objective {
         let mut errors = selector("errors", errors)?;
         let name = promql::name(&errors).unwrap_or_default().to_owned();
         let sum = |selector: &dyn std::fmt::Display| format!("sum(increase({selector}[{ANY}]))");
-        let total = total
-            .map(|text| selector("total", text))
-            .transpose()?
-            .map(|total| promql::bare(&total));
+        let total = total.map(|text| selector("total", text)).transpose()?;
+        let is_own_scope = |one: &&Matcher| {
+            let is_shared = |total: &VectorSelector| total.matchers.matchers.contains(one);
+            !["le", "__name__"].contains(&one.name.as_str())
+                && !names_an_outcome(&one.name)
+                && !total.as_ref().is_none_or(is_shared)
+        };
+        let narrower = errors.matchers.matchers.iter().find(is_own_scope).map(|one| {
+            format!(
+                "errors has {} and total does not. Unless that label tells failures apart, the two count different requests and these figures are wrong: give total the same matcher.",
+                clip(&one.to_string(), 200)
+            )
+        });
+        let total = total.map(|total| promql::bare(&total));
         let recent = |selector: String| Selection {
             matches: vec![selector],
             start: Some(probe.cx.now - window),
@@ -169,7 +179,10 @@ impl Objective {
         }
         let made = Self::new(name, target, window, &bad, &all)
             .ok_or_else(|| Failure::invalid("errors and total are too long to combine."))?;
-        Ok(Self { caveat, ..made })
+        Ok(Self {
+            caveat: sentences([narrower, caveat]),
+            ..made
+        })
     }
 
     /// From a rule that divides errors by events, or else from the ratio that it records.
