@@ -55,6 +55,8 @@ struct Bounds {
 const RAW_GROWTH: usize = 25;
 /// A lighter reply is not counted as kept, since calls make many and drop them.
 const SLIGHT: usize = 256 << 10;
+/// A reply that is held whole is gathered in parts of about this size.
+const BLOCK: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Client<'a> {
@@ -192,12 +194,15 @@ impl Client<'_> {
 
     async fn read(self, request: &Request, bounds: Bounds) -> Result<(u16, Vec<u8>), Failure> {
         let Opened { status, mut body } = self.open(request).await?;
-        let (mut bytes, mut scale) = (Vec::new(), Scale::new(bounds.form));
+        // One buffer that grew by doubles would leave its old copies in the heap, even for a reply that is refused.
+        let (mut blocks, mut bytes, mut length) = (Vec::new(), Vec::new(), 0);
+        let mut scale = Scale::new(bounds.form);
         let (mut claim, mut claimed) = (self.scope.claim(request.route, bounds.decoded.0), 0);
         while let Some(chunk) = body.next().await {
             let chunk = chunk.map_err(|fault| self.network(fault))?;
             let (weight, (limit, setting)) = (scale.add(&chunk), bounds.text);
-            if bytes.len() + chunk.len() > limit {
+            length += chunk.len();
+            if length > limit {
                 return Err(Failure::TooLarge { limit, setting });
             } else if !claim.grow(weight - claimed) {
                 return Err(bounds.decoded.1);
@@ -205,7 +210,14 @@ impl Client<'_> {
             self.scope.keeps(weight.saturating_sub(claimed.max(SLIGHT)));
             claimed = weight;
             self.scope.received(chunk.len()).await;
+            if bytes.len() >= BLOCK {
+                blocks.push(std::mem::take(&mut bytes));
+            }
             bytes.extend_from_slice(&chunk);
+        }
+        if !blocks.is_empty() {
+            blocks.push(bytes);
+            bytes = blocks.concat();
         }
         Ok((status, bytes))
     }

@@ -69,37 +69,6 @@ impl std::fmt::Display for Reading {
 }
 
 impl Probe<'_> {
-    /// A table whose last step stops at `end`, so that nothing later is read. `query` is given a step's length.
-    pub async fn table_until(
-        &self,
-        query: impl Fn(Span) -> String,
-        grid: Grid,
-        end: Time,
-    ) -> Result<Table, Failure> {
-        if grid.end <= end {
-            return self.table(&query(grid.step), grid).await;
-        }
-        let whole = Grid {
-            end: grid.end - grid.step,
-            ..grid
-        };
-        let mut table = Table::new();
-        if whole.start <= whole.end {
-            table = self.table(&query(grid.step), whole).await?;
-            table.values_mut().for_each(|row| row.push(f64::NAN));
-        }
-        if end > whole.end {
-            let rest = (end - whole.end).step_for(1);
-            for (labels, value) in self.vector(&query(rest), end).await? {
-                let row = table
-                    .entry(labels)
-                    .or_insert_with(|| vec![f64::NAN; grid.points()]);
-                row[grid.points() - 1] = value;
-            }
-        }
-        Ok(table)
-    }
-
     /// The lows and the highs of the time up to each step, by labels without the name. A failure becomes a warning.
     pub async fn extremes(
         &self,

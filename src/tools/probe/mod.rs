@@ -157,9 +157,19 @@ impl<'a> Probe<'a> {
     }
 
     pub async fn table(&self, query: &str, grid: Grid) -> Result<Table, Failure> {
+        self.table_until(|_| query.into(), grid, grid.end).await
+    }
+
+    /// The last step stops at `end`, so that nothing later is read. `query` is given a step's length.
+    pub async fn table_until(
+        &self,
+        query: impl Fn(Span) -> String,
+        grid: Grid,
+        end: Time,
+    ) -> Result<Table, Failure> {
         let (mut table, mut held) = (Table::new(), Held::for_table(self.cx));
         let cutoff = held.cutoff();
-        let add = |series: Series| {
+        let mut add = |series: Series, column: Option<usize>| {
             if held.is_over() {
                 return;
             }
@@ -174,12 +184,32 @@ impl<'a> Probe<'a> {
                     new.insert(vec![f64::NAN; grid.points()])
                 }
             };
-            series
-                .samples()
-                .iter()
-                .for_each(|sample| row[grid.nearest(sample.time)] = sample.value);
+            series.samples().iter().for_each(|sample| {
+                row[column.unwrap_or_else(|| grid.nearest(sample.time))] = sample.value
+            });
         };
-        cutoff.reading(self.range(query, grid, add)).await?;
+        let is_cut = end < grid.end;
+        let whole = Grid {
+            end: if is_cut {
+                grid.end - grid.step
+            } else {
+                grid.end
+            },
+            ..grid
+        };
+        let read = async {
+            if !is_cut || whole.start <= whole.end {
+                self.range(&query(grid.step), whole, |series| add(series, None))
+                    .await?;
+            }
+            if is_cut && end > whole.end {
+                let rest = Request::instant(&query((end - whole.end).step_for(1)), end);
+                self.each(rest, |series| add(series, Some(grid.points() - 1)))
+                    .await?;
+            }
+            Ok(())
+        };
+        cutoff.reading(read).await?;
         held.check()?;
 
         Ok(table)
