@@ -13,7 +13,7 @@ from bench.measure import Running, call, serving, show, timed
 from demo import stack
 
 TOOLS = stack.ROOT / ".tools"
-ROUNDS = 5
+ROUNDS = 11
 Start = Callable[[], AbstractContextManager[Running]]
 Figures = dict[str, float]
 
