@@ -130,17 +130,16 @@ impl Group {
         let presence = |group: &Self, at: usize| {
             group.parts[at].1 / group.parts.iter().map(|part| part.1).fold(0.0, f64::max)
         };
-        let weights = || {
-            shared
-                .iter()
-                .map(|at| presence(self, *at).min(presence(other, *at)))
-        };
+        let weights: Vec<f64> = shared
+            .iter()
+            .map(|at| presence(self, *at).min(presence(other, *at)))
+            .collect();
         let overall = |levels: &[f64]| {
             let weighted = levels
                 .iter()
-                .zip(weights())
+                .zip(&weights)
                 .map(|(level, weight)| level * weight);
-            weighted.sum::<f64>() / weights().sum::<f64>()
+            weighted.sum::<f64>() / weights.iter().sum::<f64>()
         };
         Difference {
             far_apart,
@@ -159,7 +158,7 @@ mod tests {
     #[test]
     fn like_groups_seldom_differ_and_a_worse_canary_does() {
         let mut chance = fastrand::Rng::with_seed(1);
-        let mut differs = |factor: f64| {
+        let mut compare = |factor: f64| {
             let mut pod = |factor: f64| {
                 let level = factor * (95.0 + 10.0 * chance.f64());
                 Group::of(
@@ -169,9 +168,11 @@ mod tests {
                 )
             };
             let stable = (0..9).fold(Group::default(), |all, _| all.with(&pod(1.0), 1.0));
-            let found = pod(factor).against(&stable, stable.scatter(), 1);
-            (found.level - found.other).abs() > found.margin || found.far_apart.is_some()
+            pod(factor).against(&stable, stable.scatter(), 1)
         };
-        assert!((0..500).filter(|_| differs(1.0)).count() <= 10 && (0..100).all(|_| differs(1.3)));
+        let differs = |found: &Difference| (found.level - found.other).abs() > found.margin;
+        let is_reported = |found: Difference| differs(&found) || found.far_apart.is_some();
+        assert!((0..500).filter(|_| is_reported(compare(1.0))).count() <= 10);
+        assert!((0..100).all(|_| differs(&compare(1.3))));
     }
 }

@@ -205,8 +205,7 @@ fn outlook(
         {
             "too_erratic"
         }
-        _ if has_crossed => "reaches",
-        (_, Some(_)) => "reaches",
+        _ if has_crossed || expected.is_some() => "reaches",
         _ if is_beyond_sight => "too_short",
         (Some(_), None) => "may_reach",
         _ if fit.has_trend() && fit.slope * (threshold - fit.now) < 0.0 => "moving_away",
@@ -217,7 +216,7 @@ fn outlook(
             .filter(|_| ["reaches", "may_reach"].contains(&status))
             .map(|ahead| grid.time(fit.last + ahead).max(end + Span::seconds(1)))
     };
-    let times = match status == "reaches" && has_crossed {
+    let [earliest, reaches_at, latest] = match status == "reaches" && has_crossed {
         true => [grid.time(fit.last), end, end].map(Some),
         // What is reached by a step may be reached right after the one before.
         false => [
@@ -233,9 +232,9 @@ fn outlook(
         status,
         now: Some(figure(current.unwrap_or(fit.now))),
         trend_per_day: Some(round(fit.slope * DAY.0 as f64 / grid.step.0 as f64, 3)),
-        earliest: times[0],
-        reaches_at: times[1],
-        latest: times[2],
+        reaches_at,
+        earliest,
+        latest,
         at_horizon: (!is_beyond_sight && status != "ended").then(|| Estimate {
             value: round(value, 4),
             low: round(value - error, 4),

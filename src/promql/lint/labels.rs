@@ -35,9 +35,11 @@ fn listed<'a>(labels: impl IntoIterator<Item = &'a String>) -> String {
 
 /// The matcher with `=~`, if it has `=` and its value is a pattern that some of the values match.
 fn as_pattern(matcher: &Matcher, values: &BTreeSet<String>) -> Option<Matcher> {
-    let is_pattern = matcher.op == MatchOp::Equal && matcher.value.contains(['|', '*', '+', '.']);
-    let pattern = Matcher::new_matcher(T_EQL_REGEX, matcher.name.clone(), matcher.value.clone());
-    let pattern = pattern.ok().filter(|_| is_pattern)?;
+    if matcher.op != MatchOp::Equal || !matcher.value.contains(['|', '*', '+', '.']) {
+        return None;
+    }
+    let pattern =
+        Matcher::new_matcher(T_EQL_REGEX, matcher.name.clone(), matcher.value.clone()).ok()?;
     values
         .iter()
         .any(|value| pattern.is_match(value))
