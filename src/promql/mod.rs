@@ -1,5 +1,6 @@
 //! Parses PromQL within limits, and finds what a query reads. The back end, not this, decides what is valid.
 
+pub mod events;
 pub mod explain;
 pub mod flow;
 pub mod functions;

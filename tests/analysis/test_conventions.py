@@ -194,6 +194,22 @@ def test_a_kill_for_lack_of_memory_is_seen_at_any_minute_in_a_large_cluster(seed
     assert sorted(episode["suspect"] for episode in found["episodes"]) == list(killed)
 
 
+def test_a_crash_loop_that_is_over_is_seen_among_many_instances(seeded):
+    """With 1,500 instances over three hours, the checks are first read at steps of several minutes."""
+    history, began = [], END - 3 * 3600
+    loops = {f"app{number}": END - 3600 - 1020 * number for number in range(4)}
+    for now in range(began, END + 1, 30):
+        for job, at in loops.items():
+            starts = [start for start in (began - 600, at, at + 30, at + 60) if start <= now]
+            history.append(f'up{{job="{job}",instance="{job}:80"}} 1 {now}\n')
+            history.append(f'process_start_time_seconds{{job="{job}",instance="{job}:80"}} {starts[-1]} {now}\n')
+    for now in range(began, END + 1, 240):
+        history += (f'up{{job="fleet",instance="f{number}:80"}} 1 {now}\n' for number in range(1500))
+    server = seeded(history)
+    found = server.call("find_cause", start_time=began, end_time=END)
+    assert sorted(episode["suspect"] for episode in found["episodes"]) == list(loops)
+
+
 def test_two_failures_of_seven_are_no_outage_and_an_ended_series_is_no_finding(seeded):
     own, database = {"job": "web", "instance": "w:1"}, {"job": "postgres", "instance": "d:9187"}
     idle = database | {"state": "idle in transaction", "datname": "shop"}

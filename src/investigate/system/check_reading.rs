@@ -11,14 +11,17 @@ use super::{
     frame::SystemFrame,
     naming::first_of,
 };
-use crate::{investigate::prelude::*, promql::query::among};
+use crate::{
+    investigate::prelude::*,
+    promql::{events, query::among},
+};
 
 /// With more series past a bound that also asks for a change, only those that changed within the range are read.
 const FEW: usize = 40;
 /// More values of a label are not worth a matcher.
 const MOST_NAMED: usize = 150;
 /// The first reading of a large system has no more steps than this, and so may miss a short stretch that is over.
-/// It misses no event that a counter shows.
+/// A check that counts events reads all the time between its steps.
 const MOST_SCREENED_POINTS: usize = 60_000;
 
 pub struct CheckData {
@@ -104,12 +107,20 @@ fn extremes(check: &PlannedCheck, frame: &SystemFrame) -> Vec<Query> {
         .round_step_for((MOST_SCREENED_POINTS / check.instances.max(1)).max(15))
         .max(frame.grid.step);
     // A single event, such as a kill for lack of memory, must not fall between the windows of two steps.
-    let window = match check.spec.for_seconds {
-        Some(0) => Span(check.window.0 + step.0 - frame.grid.step.0),
-        _ => check.window,
+    let skipped = Span(step.0 - frame.grid.step.0);
+    let is_about_events = check
+        .spec
+        .above
+        .is_some_and(|bound| bound == 0.0 || events::counts_events(&check.value));
+    let (value, window) = match is_about_events && skipped > Span(0) {
+        true => (
+            &events::looking_further_back(&check.value, skipped),
+            Span(check.window.0 + skipped.0),
+        ),
+        false => (&check.value, check.window),
     };
     let scoped = |query| frame.scoped(query, &[], &check.kept, window, None);
-    let value = scoped(&check.value);
+    let value = scoped(value);
     let judged = check.limit.as_ref().map_or(value.clone(), |limit| {
         value.op("/", scoped(limit).op(">", 0.0))
     });
