@@ -51,8 +51,8 @@ pub struct Meaning {
     pub is_client_side: bool,
     /// It is of the typical request. A slow dependency more often moves only the tail.
     pub is_median: bool,
-    /// It is the number of requests that the owner serves.
-    pub counts_requests: bool,
+    /// It is about the requests that the owner serves: their number, errors or latency.
+    pub is_about_requests: bool,
 }
 
 fn has(name: &str, words: &str) -> bool {
@@ -90,10 +90,15 @@ impl Meaning {
             falls_when_bad: has(&name, REMAINDERS),
             is_client_side,
             is_median: has(&name, "p50 median"),
-            counts_requests: has(&name, "request rps qps invocation")
+            is_about_requests: has(&name, "request rps qps invocation")
                 && !has(&name, "bytes size")
                 && !is_client_side,
         }
+    }
+
+    /// Whether it is the number of requests that the owner serves.
+    pub fn counts_requests(self) -> bool {
+        self.signal == Signal::Traffic && self.is_about_requests
     }
 
     /// What a rise for the worse counts for. Traffic changes for many harmless reasons, and most often as a symptom.

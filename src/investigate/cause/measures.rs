@@ -170,6 +170,13 @@ pub fn all(inventory: &Inventory, catalog: &Catalog) -> Vec<Measure> {
     measures
 }
 
+/// The values of all of an owner's series, combined.
+pub struct OwnerRow<'t> {
+    owner: OwnerId,
+    series: Vec<&'t Labels>,
+    values: Vec<f64>,
+}
+
 impl Measure {
     /// What its figures are.
     pub fn gives(&self) -> &'static str {
@@ -255,65 +262,58 @@ impl Measure {
         (0..timing.hint.steps).map(at).collect()
     }
 
-    fn by_owner<'t>(
+    /// A table of this measure as one row for each owner.
+    pub fn by_owner<'t>(
         &self,
         table: &'t Table,
         owners: &mut Owners,
-    ) -> BTreeMap<OwnerId, Vec<(&'t Labels, &'t Vec<f64>)>> {
+        timing: Timing,
+    ) -> Vec<OwnerRow<'t>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (labels, row) in table {
             if let Some(id) = owners.id(&self.owner, labels) {
                 groups.entry(id).or_default().push((labels, row));
             }
         }
-        groups
+        let row_of = |(owner, series): (OwnerId, Vec<_>)| OwnerRow {
+            owner,
+            values: self.combined(&series, timing),
+            series: series.into_iter().map(|(labels, _)| labels).collect(),
+        };
+        groups.into_iter().map(row_of).collect()
     }
 
     /// Each owner's load, if this measure is a rate of requests.
-    pub fn loads(
-        &self,
-        table: &Table,
-        owners: &mut Owners,
-        timing: Timing,
-    ) -> Vec<(OwnerId, RequestLoad)> {
-        if self.meaning.signal != Signal::Traffic || !self.meaning.counts_requests {
+    pub fn loads(&self, rows: &[OwnerRow], timing: Timing) -> Vec<(OwnerId, RequestLoad)> {
+        if !self.meaning.counts_requests() {
             return Vec::new();
         }
-        self.by_owner(table, owners)
-            .into_iter()
-            .filter_map(|(owner, rows)| {
-                Some((
-                    owner,
-                    RequestLoad::of(&self.combined(&rows, timing), timing.hint)?,
-                ))
-            })
+        rows.iter()
+            .filter_map(|row| Some((row.owner, RequestLoad::of(&row.values, timing.hint)?)))
             .collect()
     }
 
-    /// The clues in a table of this measure, each with the query that shows it.
+    /// The clues in the rows of this measure, each with the query that shows it.
     pub fn clues(
         &self,
-        table: &Table,
-        owners: &mut Owners,
+        rows: &[OwnerRow],
         selectors: &SelectorSet,
         timing: Timing,
     ) -> Vec<(Clue, Query)> {
-        let groups = self.by_owner(table, owners);
-        let (groups, rows): (Vec<_>, Vec<Vec<f64>>) = groups
-            .iter()
-            .map(|group| (group, self.combined(group.1, timing)))
-            .unzip();
         let mut found = moves::find(
-            &rows.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            &rows
+                .iter()
+                .map(|row| row.values.as_slice())
+                .collect::<Vec<_>>(),
             self.meaning,
             timing.hint,
         );
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         let clue = |moved: moves::Moved| {
-            let (owner, group) = groups[moved.row];
-            let values: Vec<&String> = group
+            let OwnerRow { owner, series, .. } = &rows[moved.row];
+            let values: Vec<&String> = series
                 .iter()
-                .filter_map(|(labels, _)| labels.get(&self.owner))
+                .filter_map(|labels| labels.get(&self.owner))
                 .take(20)
                 .collect();
             let query = self.query(selectors, timing.window, &[among(&self.owner, &values)]);

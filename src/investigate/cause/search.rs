@@ -206,7 +206,8 @@ async fn read_measure(
         .await
         .data()?;
     let mut owners = owners.lock().unwrap_or_else(PoisonError::into_inner);
-    let clues = measure.clues(&table, &mut owners, selectors, timing);
+    let rows = measure.by_owner(&table, &mut owners, timing);
+    let clues = measure.clues(&rows, selectors, timing);
     let with_evidence = |(clue, query): (Clue, Query)| {
         let evidence = SuspectEvidence::new(&clue, measure, query, timing.grid);
         (clue, evidence)
@@ -217,7 +218,7 @@ async fn read_measure(
             .filter_map(|row| row.iter().position(|value| !value.is_nan()))
             .min(),
         clues: clues.into_iter().map(with_evidence).collect(),
-        loads: measure.loads(&table, &mut owners, timing),
+        loads: measure.loads(&rows, timing),
     })
 }
 
