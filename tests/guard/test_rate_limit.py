@@ -68,7 +68,7 @@ def test_a_store_that_is_killed_and_restarted(start, upstream, tmp_path):
             "the store to be used again", lambda: admitted(server, 1, time.time()) and "answers again" in server.logs()
         )
         assert admitted(start(upstream.url, *flags), 4, "a") == 1
-        wait_for("the strict server to admit a call again", lambda: admitted(strict, 1, time.time()), 20)
+        assert wait_for("the strict server to admit a call again", lambda: admitted(strict, 2, "c"), 20) == 1
 
 
 @pytest.mark.parametrize("fault", ["restart", "pause", "flush", "down before the first call"])
