@@ -2,10 +2,10 @@
 //! That takes a third of the time of a reader of any JSON, to which every other series is left.
 
 use super::model::{LabelPairs, MOST_PAIRS, Sample, Series};
-use crate::time::Time;
+use crate::{redact::data::PlainLabels, time::Time};
 
 /// The series that the text begins with, and its length.
-pub fn series(text: &str) -> Option<(Series<'_>, usize)> {
+pub fn series<'a>(text: &'a str, plain: &mut PlainLabels) -> Option<(Series<'a>, usize)> {
     let mut rest = Rest(text.strip_prefix(r#"{"metric":{"#)?);
     let mut pairs = Vec::with_capacity(8);
     while rest.skip("}").is_none() {
@@ -29,7 +29,7 @@ pub fn series(text: &str) -> Option<(Series<'_>, usize)> {
     }
     rest.skip("}")?;
     let series = Series {
-        metric: LabelPairs::new(pairs),
+        metric: LabelPairs::masked_unless(pairs, |name, value| plain.include(name, value)),
         value,
         values,
         histogram: None,
@@ -48,27 +48,25 @@ impl<'a> Rest<'a> {
     }
 
     #[inline(always)]
-    fn take_while(&mut self, is_part: impl Fn(u8) -> bool) -> Option<&'a str> {
-        let length = self.0.bytes().position(|byte| !is_part(byte))?;
-        let (part, rest) = self.0.split_at_checked(length)?;
-        self.0 = rest;
-        Some(part)
-    }
-
-    #[inline(always)]
     fn string(&mut self) -> Option<&'a str> {
         self.skip("\"")?;
-        let text = self.take_while(|byte| byte != b'"' && byte != b'\\' && byte >= b' ')?;
+        let length = self
+            .0
+            .bytes()
+            .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+        let text;
+        (text, self.0) = self.0.split_at_checked(length)?;
         self.skip("\"").map(|()| text)
     }
 
     /// A number of one to `most` digits, and their count.
+    #[inline(always)]
     fn digits(&mut self, most: usize) -> Option<(i64, usize)> {
-        let digits = self.take_while(|byte| byte.is_ascii_digit())?;
-        let add = |sum, digit| 10 * sum + i64::from(digit - b'0');
-        (1..=most)
-            .contains(&digits.len())
-            .then(|| (digits.bytes().fold(0, add), digits.len()))
+        let digits = self.0.bytes().take(most).take_while(u8::is_ascii_digit);
+        let add = |(sum, count), digit| (10 * sum + i64::from(digit - b'0'), count + 1);
+        let (number, count) = digits.fold((0, 0), add);
+        self.0 = &self.0[count..];
+        (count > 0).then_some((number, count))
     }
 
     fn sample(&mut self) -> Option<Sample> {
@@ -116,7 +114,8 @@ mod tests {
     }
 
     fn as_compact(text: &str) -> Option<(String, usize)> {
-        series(text).map(|(series, length)| (described(&series), length))
+        series(text, &mut PlainLabels::default())
+            .map(|(series, length)| (described(&series), length))
     }
 
     #[test]

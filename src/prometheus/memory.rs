@@ -68,9 +68,9 @@ impl MemoryAccount {
     }
 
     pub fn note_kept(&self, bytes: usize) {
-        _ = self
-            .kept
-            .fetch_update(Relaxed, Relaxed, |kept| Some(kept.saturating_add(bytes)));
+        // Most series of a long reply add nothing, and an atomic write is slow.
+        let add = |kept: usize| (bytes > 0).then(|| kept.saturating_add(bytes));
+        _ = self.kept.fetch_update(Relaxed, Relaxed, add);
     }
 
     pub fn kept(&self) -> usize {

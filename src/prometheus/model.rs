@@ -43,15 +43,25 @@ impl<'a> From<&'a str> for CowText<'a> {
 }
 
 impl<'a> LabelPairs<'a> {
-    pub(super) fn new(mut pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
+    fn new(pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
+        Self::masked_unless(pairs, |_, _| false)
+    }
+
+    pub(super) fn masked_unless(
+        mut pairs: Vec<(CowText<'a>, CowText<'a>)>,
+        mut is_plain: impl FnMut(&str, &str) -> bool,
+    ) -> Self {
         for (name, value) in &mut pairs {
-            if let Cow::Owned(masked) = redact::data::label(&name.0, &value.0) {
+            if !is_plain(&name.0, &value.0)
+                && let Cow::Owned(masked) = redact::data::label(&name.0, &value.0)
+            {
                 value.0 = masked.into();
             }
         }
         let weight = weight::of_labels(pairs.iter().map(|(name, value)| (&name.0, &value.0)));
         Self(pairs, weight)
     }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&*name.0, &*value.0))
     }
@@ -179,6 +189,8 @@ impl<'a> Series<'a> {
     pub fn samples(&self) -> Cow<'_, [Sample]> {
         if self.histograms.is_empty() && !self.values.is_empty() {
             return Cow::Borrowed(&self.values);
+        } else if self.histograms.is_empty() && self.histogram.is_none() {
+            return Cow::Borrowed(self.value.as_slice());
         }
         let counts = self
             .histograms

@@ -20,6 +20,42 @@ pub fn label<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     Masker::with_tags().field(name, value)
 }
 
+/// A quick test for the labels of a reply's series, which nearly all have the same few names.
+#[derive(Default)]
+pub struct PlainLabels {
+    /// Names that do not say that their value is a secret.
+    names: Vec<String>,
+}
+
+impl PlainLabels {
+    const MOST_NAMES: usize = 64;
+
+    /// True only where [`label`] would mask nothing.
+    pub fn include(&mut self, name: &str, value: &str) -> bool {
+        if !self.names.iter().any(|known| known == name) {
+            if self.names.len() == Self::MOST_NAMES
+                || name.len() > 200
+                || parameter_of(name).is_some()
+                || names::is_secret_name(name)
+            {
+                return false;
+            }
+            self.names.push(name.into());
+        }
+        !may_have_login_or_pair(value) && !super::shapes::may_have_one(value)
+    }
+}
+
+/// The URL parameter that a label stands for.
+fn parameter_of(name: &str) -> Option<&str> {
+    name.strip_prefix(PARAMETER).or(name.strip_prefix("__tmp_"))
+}
+
+/// Whether the text may have `user:password@` or `name=value`.
+fn may_have_login_or_pair(text: &str) -> bool {
+    text.bytes().any(|c| matches!(c, b'@' | b'='))
+}
+
 /// Any text, such as an error that quotes a URL.
 pub(super) fn addresses(text: &str) -> Cow<'_, str> {
     match text.contains(['?', '@']) {
@@ -109,7 +145,7 @@ impl Masker {
     }
 
     pub fn field<'a>(&mut self, name: &str, value: &'a str) -> Cow<'a, str> {
-        if let Some(parameter) = name.strip_prefix(PARAMETER).or(name.strip_prefix("__tmp_")) {
+        if let Some(parameter) = parameter_of(name) {
             return self.parameter(parameter, value);
         }
         if !names::is_secret_name(name) {
@@ -156,7 +192,7 @@ impl Masker {
     }
 
     fn text<'a>(&mut self, text: &'a str, depth: usize) -> Cow<'a, str> {
-        if !text.bytes().any(|c| matches!(c, b'@' | b'=')) {
+        if !may_have_login_or_pair(text) {
             return text.into();
         }
         let without_logins = self.logins(text);
@@ -457,6 +493,44 @@ mod tests {
             json(target, Strings::Fields)
                 .starts_with(r#"{"job":"checkout-api","__meta_annotation_tls_secret":"***"#)
         );
+    }
+
+    #[test]
+    fn the_quick_test_lets_no_secret_through() {
+        let names = [
+            "job",
+            "db_Pass-word",
+            "token",
+            "__param_key",
+            "__tmp_sig",
+            "__meta_secret",
+            "pw",
+            "",
+        ];
+        let parts = [
+            "a://u:",
+            "Zq8xZq8xZq8xZq8x",
+            "@",
+            "password",
+            "=",
+            ": ",
+            "ghp_",
+            "AKIA",
+            "-",
+            "1",
+        ];
+        let (mut chance, mut plain, mut passed) =
+            (fastrand::Rng::with_seed(2), PlainLabels::default(), 0);
+        for name in names.into_iter().cycle().take(4000) {
+            let value: String = (0..chance.usize(..6))
+                .flat_map(|_| chance.choice(parts))
+                .collect();
+            if plain.include(name, &value) {
+                assert_eq!(label(name, &value), value);
+                passed += 1;
+            }
+        }
+        assert!(passed > 500, "{passed}");
     }
 
     #[test]

@@ -15,7 +15,7 @@ const AFTER_A_NAME: [&str; 3] = [
 ];
 
 /// Every label of every series passes through here, so most must be let through without a search.
-fn may_have_one(text: &str) -> bool {
+pub(super) fn may_have_one(text: &str) -> bool {
     const STARTS: [&str; 14] = [
         "eyJ",
         "AKIA",
