@@ -13,7 +13,7 @@ checks:
     above: 0.5
     optional: true
     message: "{value} of its attempts to notify by {integration} fail, so alerts may reach nobody."
-    next: Its log has the receiver's answer.
+    next: Alertmanager's log has the error that the receiver returned.
   - id: alertmanager_reload
     value: min(alertmanager_config_last_reload_successful)
     below: 1

@@ -18,7 +18,7 @@ checks:
     about: instance
     shows_answers: true
     message: The probe of {instance} fails.
-    next: probe_http_status_code and probe_duration_seconds tell an error from a timeout.
+    next: To see whether it is an error or a timeout, query probe_http_status_code and probe_duration_seconds.
   - id: probe_slow
     role: symptom
     value: probe_duration_seconds and probe_success == 1

@@ -43,7 +43,7 @@ checks:
     for_seconds: 45
     optional: true
     message: It uses {value} cores, usually {usual}.
-    next: See whether its requests rose as much. If not, profile it.
+    next: Check whether its requests rose as much. If they did not, take a CPU profile.
   - id: restarts
     value: max(changes(process_start_time_seconds[5m]) * (time() - process_start_time_seconds < bool 90))
     above: 2

@@ -36,7 +36,7 @@ checks:
     above: 0.9
     for_seconds: 75
     message: The heap of node {name} stays at {value} of {limit}.
-    next: GET _nodes/stats/breaker shows what takes it.
+    next: GET _nodes/stats/breaker shows what uses the memory.
   - id: elasticsearch_disk
     value: max by (name) (elasticsearch_filesystem_data_size_bytes - elasticsearch_filesystem_data_available_bytes)
     limit: max by (name) (elasticsearch_filesystem_data_size_bytes)

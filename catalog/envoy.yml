@@ -23,7 +23,7 @@ checks:
     about: envoy_cluster_name
     optional: true
     message: Envoy finds {value} hosts of cluster {envoy_cluster_name} unhealthy.
-    next: Its admin page /clusters says which, and why.
+    next: Envoy's admin page /clusters shows which hosts are unhealthy, and why.
   - id: envoy_circuit_breaker
     role: symptom
     value: sum by (envoy_cluster_name) (rate(envoy_cluster_upstream_rq_pending_overflow[30s]))

@@ -29,7 +29,7 @@ checks:
     above: 0
     optional: true
     message: "{value} threads are deadlocked."
-    next: jstack shows them.
+    next: Run jstack to see the deadlocked threads.
   - id: hikari_pool
     role: symptom
     value: sum by (pool) (hikaricp_connections_active)
@@ -37,7 +37,7 @@ checks:
     above: 0.95
     optional: true
     message: "{value} of the {limit} connections of pool {pool} are in use, usually {usual}."
-    next: If the database is well, look for connections that are not given back.
+    next: If the database is healthy, look for code that does not return connections to the pool.
   - id: tomcat_threads
     role: symptom
     value: sum(tomcat_threads_busy_threads)

@@ -32,12 +32,12 @@ checks:
     limit: max(mysql_global_variables_max_connections)
     above: 0.8
     message: "{value} connections are in use, usually {usual}. The limit is {limit}."
-    next: SHOW PROCESSLIST tells who holds them.
+    next: Run SHOW PROCESSLIST to see which clients hold the connections.
   - id: mysql_refused_connections
     value: sum(rate(mysql_global_status_connection_errors_total{error="max_connections"}[30s]))
     above: 0
-    message: It refuses {value} connections a second, since max_connections is reached.
-    next: SHOW PROCESSLIST tells who holds the connections.
+    message: It refuses {value} connections a second, because max_connections is reached.
+    next: Run SHOW PROCESSLIST to see which clients hold the connections.
   - id: mysql_row_lock_waits
     value: max(mysql_global_status_innodb_row_lock_current_waits)
     above: 1
@@ -64,7 +64,7 @@ checks:
     times_usual: 5
     for_seconds: 45
     message: It has {value} slow queries a second, usually {usual}.
-    next: The slow log has them.
+    next: The slow query log lists these queries.
   - id: mysql_deadlocks
     value: sum(rate(mysql_global_status_innodb_deadlocks[30s])) * 60
     above: 1
@@ -72,7 +72,7 @@ checks:
     for_seconds: 45
     optional: true
     message: It has {value} deadlocks a minute.
-    next: SHOW ENGINE INNODB STATUS has the latest.
+    next: SHOW ENGINE INNODB STATUS shows the latest deadlock.
   - id: mysql_replication_stopped
     value: min(mysql_slave_status_slave_io_running * mysql_slave_status_slave_sql_running or mysql_slave_status_replica_io_running * mysql_slave_status_replica_sql_running)
     below: 1

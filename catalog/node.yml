@@ -22,7 +22,7 @@ checks:
     unit: bytes
     above: 0.95
     message: Disk {mountpoint} is {share} full ({value} of {limit}), usually {usual}.
-    next: du -x shows what fills it. lsof +L1 shows deleted files that are still open.
+    next: du -x shows what fills the disk. lsof +L1 shows deleted files that are still open.
   - id: node_inodes
     value: max by (mountpoint) (node_filesystem_files - node_filesystem_files_free and node_filesystem_readonly == 0)
     limit: max by (mountpoint) (node_filesystem_files{fstype!~"fuse.*"})
@@ -35,13 +35,13 @@ checks:
     unit: bytes
     above: 0.95
     message: "{value} of {limit} of memory is in use, usually {usual}."
-    next: ps aux --sort -rss shows who uses it.
+    next: Run ps aux --sort -rss to see which processes use the memory.
   - id: node_oom_kills
     value: sum(increase(node_vmstat_oom_kill[1m]))
     above: 0
     for_seconds: 0
     message: The kernel killed a process for lack of memory.
-    next: dmesg names it.
+    next: Run dmesg to see which process was killed.
   - id: node_cpu
     severity: info
     value: 1 - avg(rate(node_cpu_seconds_total{mode="idle"}[30s]))
@@ -50,7 +50,7 @@ checks:
     times_usual: 1.5
     for_seconds: 45
     message: The processors are {value} busy, usually {usual}.
-    next: top shows who uses them.
+    next: Run top to see which processes use the processors.
   - id: node_disk_busy
     severity: info
     value: max by (device) (rate(node_disk_io_time_seconds_total[30s]))
@@ -60,14 +60,14 @@ checks:
     for_seconds: 45
     optional: true
     message: Device {device} is {value} busy, usually {usual}.
-    next: iotop shows who uses it.
+    next: Run iotop to see which processes use the device.
   - id: node_conntrack
     value: max(node_nf_conntrack_entries)
     limit: max(node_nf_conntrack_entries_limit)
     above: 0.9
     optional: true
     message: The connection tracking table has {value} of {limit} entries. When it is full, packets are dropped.
-    next: conntrack -L shows whose they are.
+    next: Run conntrack -L to see which hosts the entries belong to.
   - id: node_network_errors
     value: sum by (device) (rate(node_network_receive_errs_total[30s]) + rate(node_network_transmit_errs_total[30s]))
     above: 1
@@ -75,7 +75,7 @@ checks:
     for_seconds: 45
     optional: true
     message: Interface {device} has {value} errors a second.
-    next: ethtool -S gives their kind.
+    next: Run ethtool -S to see the kinds of error.
   - id: node_clock
     value: max(abs(node_timex_offset_seconds))
     unit: seconds

@@ -30,7 +30,7 @@ checks:
     above: 0.95
     optional: true
     message: "{value} of the {limit} connections of pool {db_client_connection_pool_name} are in use, usually {usual}."
-    next: If the database is well, look for connections that are not given back.
+    next: If the database is healthy, look for code that does not return connections to the pool.
   - id: connection_pool_waits
     role: symptom
     value: sum(db_client_connection_pending_requests or db_client_connections_pending_requests)
@@ -38,4 +38,4 @@ checks:
     times_usual: 3
     optional: true
     message: "{value} requests wait for a database connection."
-    next: If the database is well, look for connections that are not given back.
+    next: If the database is healthy, look for code that does not return connections to the pool.

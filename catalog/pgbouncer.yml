@@ -38,7 +38,7 @@ checks:
     limit: max(pgbouncer_config_max_client_connections)
     above: 0.9
     message: "{value} of {limit} client connections are in use."
-    next: SHOW CLIENTS tells whose they are.
+    next: Run SHOW CLIENTS to see which clients hold the connections.
   - id: pgbouncer_paused
     value: max by (name) (pgbouncer_databases_paused + pgbouncer_databases_disabled)
     above: 0

@@ -51,7 +51,7 @@ checks:
     times_usual: 2
     for_seconds: 45
     message: One session has locked a table in database {datname}, and no other session can use it. The number of exclusive locks is {value}, usually {usual}.
-    next: To find the session that holds the lock, join pg_locks with pg_stat_activity. It may be a migration.
+    next: To find the session that holds the lock, join pg_locks with pg_stat_activity. A schema migration often holds such a lock.
   - id: postgres_lock_waits
     value: sum by (datname) (pg_stat_activity_count{wait_event_type="Lock"})
     above: 2
@@ -109,7 +109,7 @@ checks:
     rising: true
     optional: true
     message: The replica is {value} behind its primary, and the lag grows.
-    next: On the replica, check pg_is_wal_replay_paused(), and for a long query that holds up replay.
+    next: On the replica, check pg_is_wal_replay_paused(). Also look for a long query that delays the replay.
   - id: postgres_replication_backlog
     value: max by (application_name, client_addr) (pg_stat_replication_pg_wal_lsn_diff)
     unit: bytes
@@ -119,7 +119,7 @@ checks:
     for_seconds: 60
     optional: true
     message: Replica {application_name} at {client_addr} has {value} of WAL left to replay, and the lag grows.
-    next: On the replica, check pg_is_wal_replay_paused(), and for a long query that holds up replay.
+    next: On the replica, check pg_is_wal_replay_paused(). Also look for a long query that delays the replay.
 questions:
   - {words: connections used usage, query: "sum by (instance) (pg_stat_database_numbackends) / max by (instance) (pg_settings_max_connections)"}
   - {words: cache hit ratio, query: "sum by (datname) (rate(pg_stat_database_blks_hit[5m])) / (sum by (datname) (rate(pg_stat_database_blks_hit[5m])) + sum by (datname) (rate(pg_stat_database_blks_read[5m])))"}

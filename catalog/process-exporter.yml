@@ -36,7 +36,7 @@ checks:
     for_seconds: 45
     about: groupname
     message: Group {groupname} uses {value} cores, usually {usual}.
-    next: See whether its requests rose as much. If not, profile it.
+    next: Check whether its requests rose as much. If they did not, take a CPU profile.
   - id: processes_memory
     value: sum by (groupname) (namedprocess_namegroup_memory_bytes{memtype="resident"})
     unit: bytes

@@ -15,7 +15,7 @@ checks:
     times_usual: 2
     optional: true
     message: Remote write {remote_name} is {value} behind, usually {usual}. Its receiver lacks the newest samples.
-    next: Check the receiver, and Prometheus's log for its answers.
+    next: Check the receiver. Prometheus's log has the errors that it returned.
   - id: remote_write_fails
     value: sum by (remote_name) (rate(prometheus_remote_storage_samples_failed_total[30s]) or rate(prometheus_remote_storage_failed_samples_total[30s]))
     above: 0

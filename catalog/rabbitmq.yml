@@ -22,7 +22,7 @@ checks:
     unit: bytes
     above: 0.9
     message: It uses {value} of the {limit} at which it blocks publishers.
-    next: rabbitmq-diagnostics memory_breakdown shows what takes it.
+    next: rabbitmq-diagnostics memory_breakdown shows what uses the memory.
   - id: rabbitmq_backlog
     role: symptom
     value: sum by (queue) (rabbitmq_queue_messages_ready)

@@ -26,8 +26,8 @@ checks:
     value: sum(rate(redis_evicted_keys_total[30s]))
     above: 1
     times_usual: 5
-    message: It evicts {value} keys a second, usually {usual}, since its memory is full.
-    next: redis-cli --bigkeys shows what fills it.
+    message: Its memory is full, so it evicts {value} keys a second, usually {usual}.
+    next: Run redis-cli --bigkeys to see the largest keys.
   - id: redis_memory
     value: max(redis_memory_used_bytes)
     limit: max(redis_memory_max_bytes)
@@ -36,25 +36,25 @@ checks:
     times_usual: 1.15
     optional: true
     message: It uses {value} of its limit of {limit}, usually {usual}.
-    next: redis-cli --bigkeys shows what fills it.
+    next: Run redis-cli --bigkeys to see the largest keys.
   - id: redis_connections
     value: max(redis_connected_clients)
     limit: max(redis_max_clients or redis_config_maxclients)
     above: 0.9
     optional: true
     message: "{value} of {limit} connections are in use, usually {usual}."
-    next: CLIENT LIST tells who holds them.
+    next: Run CLIENT LIST to see which clients hold the connections.
   - id: redis_refused_connections
     value: sum(rate(redis_rejected_connections_total[30s]))
     above: 0
-    message: It refuses {value} connections a second, since maxclients is reached.
-    next: CLIENT LIST tells who holds the connections.
+    message: It refuses {value} connections a second, because maxclients is reached.
+    next: Run CLIENT LIST to see which clients hold the connections.
   - id: redis_busy
     value: sum by (cmd) (rate(redis_commands_duration_seconds_total[30s]))
     unit: ratio
     above: 0.25
     times_usual: 4
-    message: Command {cmd} takes {value} of its one thread's time, and other commands wait.
+    message: Redis spends {value} of its time on the command {cmd}, and other commands must wait.
     next: SLOWLOG GET shows the commands and who sent them.
   - id: redis_misses
     severity: info

@@ -34,7 +34,7 @@ def call(url: str, question: str, tool: str, **arguments: object) -> Any:
 
 def show(lines: list[str]) -> None:
     for line in lines:
-        print(textwrap.fill(line, 110, initial_indent="  ", subsequent_indent="    "))
+        print(textwrap.fill(line, 110, initial_indent="  ", subsequent_indent="    ", break_long_words=False))
 
 
 def clock(seconds: int) -> str:
@@ -47,13 +47,12 @@ def show_missing_alert(url: str, end: str) -> None:
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
-    show(
-        [f"Suggested new rule: {best['alert']}. It would have fired after {delay} s, with {false_alerts} false alerts."]
-    )
-    show([f"{best['expr']} for {best['for']}"])
+    show([f"Suggested new rule: {best['alert']}. It watches {best['service']}, which the incident also affected."])
+    show([f"It would have fired {delay} s after the errors began, and {false_alerts} times without an incident."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])
     (RULES / "tests.yml").write_text(found["tests"])
+    print(f"  The rule is in {RULES / 'rules.yml'}")
     print(f"> promtool test rules {RULES / 'tests.yml'}")
     show(subprocess.check_output([stack.BIN / "promtool", "test", "rules", RULES / "tests.yml"], text=True).split())
 
@@ -65,7 +64,7 @@ def walk_through(url: str) -> str:
     now, earlier = (clock(faults[name]["start"] + 90) for name in [FAULT, "postgres-lock"])
     problems = call(url, "What is wrong?", "health_overview", time=now)["structuredContent"]["problems"]
     show([f"{one['name']} is {one['state']}. {one['detail']}" for one in problems if "state" in one])
-    show(call(url, "Why?", "find_cause", end_time=now)["content"][0]["text"].split("\n\nAlso")[0].splitlines())
+    show(call(url, "Why?", "find_cause", end_time=now)["content"][0]["text"].split("\n\nOther suspect")[0].splitlines())
     health = call(url, "Was postgres healthy earlier?", "check_service", name="postgres", time=earlier)
     show([f"{one['message']} {one['next_step']}" for one in health["structuredContent"]["findings"][:2]])
     whole = {"start_time": clock(truth["start"]), "end_time": clock(truth["end"])}
@@ -79,7 +78,8 @@ def walk_through(url: str) -> str:
     show_missing_alert(url, clock(faults[FAULT]["end"] + 120))
     print("\nThese were the main sentences of each answer. The whole answers are JSON, for an assistant to read.")
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
-    print("In each question, give a full time in this range, with time= or end_time=.")
+    print(f"In each question, give a date and time in this range, such as {now}.")
+    print("Use end_time= for find_cause, and time= for health_overview and check_service.")
     return now
 
 

@@ -180,11 +180,12 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
         Conclusion::Suspect | Conclusion::OnlyMovement
     );
     let lead = sentences([
-        answer
-            .alert
-            .as_ref()
-            .zip(answer.time)
-            .map(|(name, time)| format!("The alert {:?} began at {time}.", clip(name, 200))),
+        answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
+            format!(
+                "The condition of the alert {:?} became true at {time}.",
+                clip(name, 200)
+            )
+        }),
         verdict(answer).or(onset.map(|onset| format!("The trouble starts at about {onset}."))),
         answer.impact.as_ref().map(|impact| impact.summary.clone()),
     ]);
@@ -223,7 +224,7 @@ fn verdict(answer: &CauseAnswer) -> Option<String> {
                     "The trouble began before {start}, and has not ended. Give an earlier start_time to see how it began."
                 ),
                 (_, Some(end)) => {
-                    format!("This episode is over: it lasted from about {start} to {end}.")
+                    format!("The trouble is over. It lasted from about {start} to {end}.")
                 }
                 (None, None) => format!(
                     "The trouble began at about {start}, and had not ended at {}.",
@@ -236,8 +237,8 @@ fn verdict(answer: &CauseAnswer) -> Option<String> {
              which may be harmless."
         }
         Conclusion::NothingRead => {
-            "No metric could be read in this range and scope, so nothing is known. Check matches \
-             and the times."
+            "No metric could be read, so nothing is known. Check the times, and the argument matches \
+             if you gave it."
         }
         Conclusion::NoNormal => {
             "There is no data from before the trouble to compare with, so little can be said."
@@ -310,7 +311,7 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
         let (title, most) = match (place, answer.conclusion) {
             (0, Conclusion::Suspect) => ("Main suspect", usize::MAX),
             (0, _) => ("Moved most", 1),
-            _ => ("Also", 1),
+            _ => ("Other suspect", 1),
         };
         _ = write!(
             text,
@@ -338,8 +339,15 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
             if let Some(HandOver { traces, logs }) = &answer.hand_over {
                 _ = write!(
                     text,
-                    "\nSearch its logs with {:?} from {} to {}.",
-                    logs.labels, logs.start, logs.end
+                    "\nIn your log system, search for {} from {} to {}.",
+                    Vec::from_iter(
+                        logs.labels
+                            .iter()
+                            .map(|(name, value)| format!("{name}={value:?}"))
+                    )
+                    .join(", "),
+                    logs.start,
+                    logs.end
                 );
                 for trace in traces.iter().take(3) {
                     _ = write!(
@@ -368,14 +376,14 @@ fn write_history(text: &mut String, answer: &CauseAnswer, timeline: &[TimelineEv
     if answer.episodes.len() > usize::from(answer.explained.is_some()) {
         _ = write!(
             text,
-            "\n\nEpisodes ({} of {}), the latest first:",
+            "\n\nEpisodes of trouble ({} of {}), the latest first:",
             answer.episodes.len(),
             answer.episodes_total
         );
         for episode in answer.episodes.iter().rev() {
-            let end = episode
-                .end
-                .map_or("and not ended".into(), |end| format!("to {}", end.clock()));
+            let end = episode.end.map_or("and still going on".into(), |end| {
+                format!("to {}", end.clock())
+            });
             _ = write!(text, "\n- {} {end}. {}", episode.start, episode.summary);
         }
     }

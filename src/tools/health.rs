@@ -85,7 +85,7 @@ fn uncovered(services: &[String]) -> Option<String> {
     } else {
         ""
     };
-    (!names.is_empty()).then(|| format!("No firing alert is about {named:?}{more}. check_service has a service's findings, and find_cause the cause."))
+    (!names.is_empty()).then(|| format!("No firing alert is about {named:?}{more}. Use check_service for the details of one service, and find_cause to find the cause."))
 }
 
 fn left_out(problems: &[HealthProblem]) -> Option<String> {

@@ -1,5 +1,6 @@
 """The tools on recordings of the lab: real programs, real exporters and real faults."""
 
+import re
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -181,3 +182,11 @@ def test_a_replica_just_under_the_bound_is_not_called_spared(during):
     for end in range(int(at) - 30, int(at) + 31, 15):
         suspects = server.call("find_cause", end_time=end)["suspects"]
         assert not any(one.get("replica") for one in suspects if one["service"] == "storefront")
+
+
+def test_the_step_that_confirms_a_past_suspect_asks_about_that_time(replays):
+    recording, fault = FAULTS["checkout-bad-release"]
+    server = replays[recording][1]
+    step = server.call("find_cause", end_time=fault["start"] + 90)["suspects"][0]["next_steps"][0]
+    name, when = re.fullmatch(r'Confirm the suspect with check_service name="(.+)" time=(\S+)\.', step).groups()
+    assert (name, server.call("check_service", name=name, time=when)["state"]) == ("checkout", "degraded")

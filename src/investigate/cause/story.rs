@@ -197,16 +197,16 @@ impl<'s> Story<'s> {
                     kind: EventKind::Symptom,
                     labels: service.labels.clone(),
                     message: format!(
-                        "{} began to fail the check {}.",
-                        quoted(&service.name),
-                        finding.check
+                        "The check {} began to fail for {}.",
+                        quoted(&finding.check),
+                        quoted(&service.name)
                     ),
                 }));
             }
         }
         let recovery = |episode: &Episode| {
             let message = format!(
-                "The episode that began at {} was over.",
+                "An episode of trouble ended. It had begun at {}.",
                 frame.since(&episode.stretch).clock()
             );
             Some(TimelineEvent {
@@ -295,18 +295,17 @@ impl<'s> Story<'s> {
             .map(|id| self.system.services[id].name.clone());
         let confirm = suspect.evidence.first().map(|best| {
             format!(
-                "Confirm it with a plot of {}",
+                "Confirm the suspect with a plot of {}",
                 clip(best.query.as_str(), 600)
             )
         });
-        suspect.next_steps = confirm
-            .into_iter()
-            .chain(
-                service
-                    .as_ref()
-                    .map(|name| check_step(name, suspect.evidence.first())),
-            )
-            .collect();
+        suspect.next_steps =
+            confirm
+                .into_iter()
+                .chain(service.as_ref().map(|name| {
+                    check_step(name, suspect.evidence.first(), self.system.frame.grid.end)
+                }))
+                .collect();
         suspect.path = service.iter().cloned().collect();
         if let Some(same) = known.iter().find(|other| other.service == service) {
             let is_new =

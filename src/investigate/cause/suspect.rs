@@ -160,14 +160,14 @@ impl SuspectEvidence {
     }
 }
 
-/// How to look at a service more closely.
-pub(super) fn check_step(service: &str, evidence: Option<&SuspectEvidence>) -> String {
+/// How to look at a service more closely, at a time when it had the trouble. `end` is that of the search.
+pub(super) fn check_step(service: &str, evidence: Option<&SuspectEvidence>, end: Time) -> String {
     let time =
         evidence.and_then(|best| Some(best.onset + Span((best.until? - best.onset).0 * 3 / 4)));
     format!(
-        "Confirm it with check_service name={}{}.",
+        "Confirm the suspect with check_service name={} time={}.",
         quoted(service),
-        time.map(|time| format!(" time={time}")).unwrap_or_default()
+        time.unwrap_or(end)
     )
 }
 
@@ -209,7 +209,7 @@ impl Suspect {
             best.filter(|_| lead.has_reason)
                 .and_then(|best| match best.kind {
                     FindingKind::Surge => {
-                        Some("More requests came from outside, and they enter here.".into())
+                        Some("More requests came from outside. This service is where they enter the system.".into())
                     }
                     FindingKind::Unobserved => Some(
                         "Its metrics are missing. Nothing shows that the service itself is unhealthy."
@@ -217,7 +217,7 @@ impl Suspect {
                     ),
                     _ => None,
                 }),
-            event.map(|event| format!("At {}, {}", event.time.clock(), event.message)),
+            event.map(|event| format!("At {}: {}", event.time.clock(), event.message)),
             (lead.path.len() > 1).then(|| {
                 format!(
                     "Services that depend on it are affected too: {}.",
@@ -236,7 +236,7 @@ impl Suspect {
                     best.viewpoint == Viewpoint::Own
                         && best.role == crate::catalog::format::Role::Symptom
                 }))
-            .then(|| "Nothing that it is known to call is unhealthy.".into()),
+            .then(|| "No known dependency explains its symptoms.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)
@@ -248,7 +248,7 @@ impl Suspect {
                 };
                 match events.iter().find(undoes) {
                     Some(back) => format!("The release was rolled back at {}.", back.time.clock()),
-                    None => "Consider rolling the release back.".into(),
+                    None => "Consider a rollback of the release.".into(),
                 }
             });
         let own_step = best
@@ -280,17 +280,21 @@ impl Suspect {
             score: round(lead.score, 2),
             path: lead.path.iter().map(name).collect(),
             reasons: reasons.into_iter().flatten().collect(),
-            next_steps: undo
-                .into_iter()
-                .chain(own_step)
-                .chain([check_step(&service.name, evidence.first())])
-                .collect(),
+            next_steps: [check_step(
+                &service.name,
+                evidence.first(),
+                system.frame.grid.end,
+            )]
+            .into_iter()
+            .chain(undo)
+            .chain(own_step)
+            .collect(),
             evidence,
             runbook: None,
             name: quoted(&service.name)
                 + &replica
                     .as_ref()
-                    .map(|replica| format!(", replica {}", quoted(replica)))
+                    .map(|replica| format!(", {} {}", label(replica), quoted(replica)))
                     .unwrap_or_default(),
             replica,
         }

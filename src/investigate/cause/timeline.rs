@@ -268,8 +268,11 @@ fn tell(
     let count: usize = all.iter().map(|part| part.1).sum();
     let owner = first.owner.map(|id| owners.name(id)).unwrap_or_default();
     let message = match first.kind {
-        NewVersion => format!("{owner} went from {}.", first.what),
-        Rollback => format!("{owner} was rolled back from {}.", first.what),
+        NewVersion => format!("The version changed from {} for {owner}.", first.what),
+        Rollback => format!(
+            "The version was rolled back from {} for {owner}.",
+            first.what
+        ),
         TargetUp => format!("{owner} answers scrapes again: {which}."),
         AlertResolved => format!("The alert {which} stopped firing."),
         Symptom | Recovery => first.what.clone(),

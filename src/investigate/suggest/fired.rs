@@ -48,8 +48,13 @@ impl<'s> Trouble<'s> {
                 .filter(|caller| !system.services[*caller].watches_others())
                 .count()
         });
-        let effect = worst
-            .map(|(id, one)| format!("At {}: {}", quoted(&system.services[*id].name), one.message));
+        let effect = worst.map(|(id, one)| {
+            format!(
+                "This also affected {}: {}",
+                quoted(&system.services[*id].name),
+                one.message
+            )
+        });
         Self {
             episode,
             start: system.frame.since(&episode.stretch),

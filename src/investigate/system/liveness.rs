@@ -317,8 +317,8 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
     };
     let (rest, next) = match (is_down, witness) {
         (true, Witness::Fails) => (
-            ". Calls to it or its health checks fail too.",
-            "Check whether the process runs, is paused or has no connection left, and read its log.",
+            ". Its callers or its health checks also show that it is down.",
+            "Check whether the process is running, is paused, or has reached its connection limit. Then read its log.",
         ),
         (true, _) => (
             ".",
@@ -330,7 +330,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         ),
         (false, Witness::Answers) => (
             ", but callers still get answers.",
-            "The exporter's log says why: its password, its address, or no connection left.",
+            "The exporter's log says why. Usual causes are a wrong password, a wrong address, and a connection limit.",
         ),
         (false, _) => (
             ", and no caller's metric tells whether the service itself answers.",

@@ -11,7 +11,7 @@ use crate::{
     text::{nearest, sentences},
 };
 
-pub const NO_DATA: &str = "No target and no metric of requests has data in this range and scope. \
+pub const NO_DATA: &str = "No targets or request metrics were found for this time range and these arguments. \
     health_overview says when the last sample was stored. For older data, give a time.";
 
 impl System<'_> {

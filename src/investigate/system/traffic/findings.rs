@@ -154,7 +154,7 @@ impl<'f> FlowJudge<'f> {
                 impact.failed
             ),
             _ => format!(
-                "The mean time of {whose} was {shown} ({requests:.0} of them), usually {usually}."
+                "On average, {whose} took {shown}, usually {usually} ({requests:.0} requests)."
             ),
         };
         let is_uneven = |parts: &[ImpactPart]| {

@@ -154,7 +154,7 @@ pub fn judge(
                 {
                     seen.severity = Seriousness::Info;
                 }
-                let next = "If it has no finding of its own, check the caller's connection pool and the network between them.";
+                let next = "If this service has no other finding, check the caller's connection pool and the network from the caller to this service.";
                 directory.services[callee]
                     .add(seen.named(["callers_see_failures", "callers_see_slowness"], next));
             }
