@@ -56,7 +56,7 @@ checks:
     above: 50000
     times_usual: 10
     for_seconds: 45
-    message: Table scans read {value} rows a second, usually {usual}. An index may be missing.
+    message: Queries are scanning {value} rows a second, usually {usual} rows. An index may be missing.
     next: EXPLAIN the statements in the slow log or in SHOW PROCESSLIST.
   - id: mysql_slow_queries
     value: sum(rate(mysql_global_status_slow_queries[30s]))

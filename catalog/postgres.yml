@@ -77,15 +77,15 @@ checks:
     times_usual: 10
     for_seconds: 45
     optional: true
-    message: Sequential scans read {value} rows a second from table {relname}, usually {usual}. An index may be missing.
+    message: Queries are scanning {value} rows a second in table {relname}, usually {usual} rows. An index may be missing.
     next: Check the table's indexes, and EXPLAIN the slowest statement in pg_stat_statements.
   - id: postgres_rows_read
     value: sum by (datname) (rate(pg_stat_database_tup_returned[30s]))
     above: 50000
     times_usual: 10
     for_seconds: 45
-    message: Scans in database {datname} read {value} rows a second, usually {usual}. An index may be missing.
-    next: Look for a table whose seq_scan rises in pg_stat_user_tables, and EXPLAIN its statements.
+    message: Queries in database {datname} are scanning {value} rows a second, usually {usual} rows. An index may be missing.
+    next: In psql, look in pg_stat_user_tables for a table whose seq_scan is growing. Run EXPLAIN on the queries that read that table.
   - id: postgres_rollbacks
     role: symptom
     value: sum by (datname) (rate(pg_stat_database_xact_rollback[30s]))

@@ -47,8 +47,8 @@ def show_missing_alert(url: str, end: str) -> None:
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
-    show([f"Suggested new rule: {best['alert']}. It watches {best['service']}, which the incident also affected."])
-    show([f"It would have fired {delay} s after the errors began, and {false_alerts} times without an incident."])
+    show([f"Suggested new rule: {best['alert']}. {best['why']}"])
+    show([f"It would have fired {delay} s after the errors began. False alerts in the recording: {false_alerts}."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])
     (RULES / "tests.yml").write_text(found["tests"])
@@ -80,11 +80,12 @@ def walk_through(url: str) -> str:
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
     print("Use end_time= for find_cause, and time= for health_overview and check_service.")
+    print("With --text, find_cause answers in sentences. Other tools answer in JSON. docs/tools.md lists them all.")
     return now
 
 
 def main() -> None:
-    print("Starting Prometheus with a recording of the lab: real programs, and eight real faults...")
+    print("Starting Prometheus with the recorded metrics of a small shop, which had eight real faults...")
     with tempfile.TemporaryDirectory() as work, RECORDING.replay(Path(work)) as prometheus:
         address = f"127.0.0.1:{stack.free_port()}"
         flags = ["--mcp.transport=http", f"--web.listen-address={address}", f"--prometheus.url={prometheus}"]

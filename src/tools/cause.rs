@@ -42,7 +42,7 @@ pub struct Causes {
     onset: Option<Time>,
     /// When the data begins, if that is after the start
     data_since: Option<Time>,
-    /// Best first. This is correlation
+    /// Best first. They are not proven
     suspects: Vec<Suspect>,
     impact: Option<EpisodeImpact>,
     hand_over: Option<HandOver>,
@@ -201,7 +201,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
         &timeline::chosen(&answer.events, around, MOST_EVENTS),
     );
     let closing = format!(
-        "\n\n{} Times are UTC. This is correlation: check a suspect before you act on it.",
+        "\n\n{} Times are UTC. Suspects are found from what changed at the same time, which is not proof. Confirm a suspect before you act.",
         coverage(answer)
     );
     clip(&text, LONGEST_TEXT - closing.len())
@@ -279,14 +279,14 @@ fn coverage(answer: &CauseAnswer) -> String {
         }
         (0, _) => format!("Searched {metrics} metrics ({series} series)"),
     };
+    let start = answer.data_since.map_or(grid.start.to_string(), |since| {
+        format!("{since}, when the data begins,")
+    });
     let parts = [
         Some(format!(
-            "{what} from {} to {}, every {}.",
-            grid.start, grid.end, grid.step
+            "{what} from {start} to {}, with a step of {}.",
+            grid.end, grid.step
         )),
-        answer
-            .data_since
-            .map(|since| format!("The data begins at {since}.")),
         (measures_not_read > 0).then(|| {
             format!(
                 "{measures_read} of {} measures were read in full; {rest}.",

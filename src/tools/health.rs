@@ -79,13 +79,14 @@ impl Tool for HealthOverview {
 
 fn uncovered(services: &[String]) -> Option<String> {
     let names: std::collections::BTreeSet<&String> = services.iter().collect();
-    let named: Vec<_> = names.iter().take(10).collect();
+    let named = Vec::from_iter(names.iter().take(10).map(|name| format!("{name:?}")));
     let more = if named.len() < names.len() {
         " and others"
     } else {
         ""
     };
-    (!names.is_empty()).then(|| format!("No firing alert is about {named:?}{more}. Use check_service for the details of one service, and find_cause to find the cause."))
+    let named = named.join(", ");
+    (!names.is_empty()).then(|| format!("No alert is firing for these services with problems: {named}{more}. Use check_service for the details of one service, and find_cause to find the cause."))
 }
 
 fn left_out(problems: &[HealthProblem]) -> Option<String> {

@@ -33,7 +33,7 @@ pub struct ServiceList {
     /// Those that the services on this page make
     calls: Vec<ServiceCall>,
     /// The start of the range that was judged
-    since: Time,
+    checked_from: Time,
     truncated: bool,
     /// Pass this as offset to read on
     next_offset: Option<usize>,
@@ -86,7 +86,7 @@ impl Tool for ListServices {
                 states: tally(states.iter().map(String::as_str), 4),
                 services: summaries[..shown].to_vec(),
                 calls: system.shown_calls(|from, _| page[..shown].contains(&from)),
-                since: system.frame.grid.start,
+                checked_from: system.frame.grid.start,
                 truncated: shown < all.len(),
                 next_offset: (end < all.len()).then_some(end),
                 note: sentences([paging, system.coverage()]),
@@ -129,7 +129,7 @@ pub struct ServiceHealth {
     calls: Labels,
     called_by: Labels,
     /// The start of the range that was judged
-    since: Time,
+    checked_from: Time,
     truncated: bool,
     note: Option<String>,
 }
@@ -189,7 +189,7 @@ impl Tool for CheckService {
                 machines: machines_of(service),
                 calls: states_of(&system, system.callees(id)),
                 called_by: states_of(&system, system.callers(id)),
-                since: system.frame.grid.start,
+                checked_from: system.frame.grid.start,
                 truncated: shown < findings.len() + ended.len(),
                 note: sentences([taken_for.clone(), system.coverage()]),
             }))

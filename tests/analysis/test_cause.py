@@ -27,7 +27,7 @@ def test_the_page_leads_to_the_release(anywhere, cluster, arguments):
     assert abs(seconds(first["onset"]) - cluster.incident) <= 3 * MINUTE
     assert all(other["confidence"] != "high" for other in others)
     # Every new replica fails, and the old ones are gone.
-    assert "Only the instance" not in str(first["evidence"])
+    assert "only the instance" not in str(first["evidence"])
     (release,) = [event for event in found["timeline"] if event["kind"] == "new_version"]
     assert '"1.8.2" to "1.9.0"' in release["message"] and abs(seconds(release["time"]) - cluster.release) <= 2 * MINUTE
 
@@ -36,7 +36,7 @@ def test_each_figure_comes_with_the_query_that_gives_it(oncall, cluster):
     with official(oncall) as client:
         result = client.call_tool("find_cause", {})
     text = result.content[0].text
-    assert len(text.encode()) <= 8192 and "Main suspect" in text and "Probably a symptom" in text
+    assert len(text.encode()) <= 8192 and "Main suspect" in text and "probably only a symptom" in text
     for evidence in result.structured_content["suspects"][0]["evidence"]:
         for figure, at in [("before", cluster.incident - 20 * MINUTE), ("after", cluster.incident + 10 * MINUTE)]:
             (series,) = oncall.call("query", query=evidence["query"], timestamp=at)["series"]

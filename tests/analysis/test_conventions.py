@@ -113,7 +113,7 @@ def test_a_replica_that_has_always_failed_is_compared_with_the_others(seeded):
         history += lines("http_requests_total", own | {"code": "200"}, 10 - failing, counts=True)
         history += lines("http_requests_total", own | {"code": "500"}, failing, counts=True)
     (problem,) = [one for one in seeded(history).call("health_overview", time=END)["problems"] if "state" in one]
-    assert '"web-7:80" (25% failed)' in problem["detail"] and "begun earlier" in problem["detail"]
+    assert '"web-7:80" (25% of its requests failed)' in problem["detail"] and "begun earlier" in problem["detail"]
 
 
 @pytest.mark.parametrize("system", [istio, linkerd, opentelemetry, service_graph, micrometer, unknown])

@@ -113,7 +113,7 @@ impl Findings {
             }),
             one.symptom_of.map(|cause| {
                 format!(
-                    "Probably a symptom: it depends on {}.",
+                    "This suspect depends on {}, so its trouble is probably only a symptom.",
                     self.owners.name(cause)
                 )
             }),

@@ -176,7 +176,9 @@ impl AffectedService {
         let slow = self
             .slow
             .zip(self.slower_than_seconds)
-            .map(|(count, bound)| format!("{count} took over {}", amount(bound, Unit::Seconds)));
+            .map(|(count, bound)| {
+                format!("{count} took longer than {}", amount(bound, Unit::Seconds))
+            });
         let what = Some(listed(
             self.failed
                 .map(|failed| format!("{failed} failed"))

@@ -1,5 +1,7 @@
 //! Puts an answer together: each episode with its suspects, the timeline, and where to go on from.
 
+use std::collections::BTreeSet;
+
 use super::{
     CauseAnswer, Conclusion, MOST_SUSPECTS,
     episodes::{Episode, is_felt},
@@ -12,7 +14,12 @@ use super::{
 use crate::{
     investigate::{
         prelude::*,
-        system::{System, samples::TracedRequest, service::Viewpoint, words::quoted},
+        system::{
+            System,
+            samples::TracedRequest,
+            service::Viewpoint,
+            words::{listed, quoted},
+        },
     },
     series::cause::{Confidence, EventKind},
 };
@@ -205,12 +212,20 @@ impl<'s> Story<'s> {
             }
         }
         let recovery = |episode: &Episode| {
+            let time = frame.until(&episode.stretch)?;
+            let affected = BTreeSet::from_iter(
+                episode
+                    .findings
+                    .iter()
+                    .map(|(id, _)| quoted(&self.system.services[*id].name)),
+            );
             let message = format!(
-                "An episode of trouble ended. It had begun at {}.",
+                "The trouble with {} ended. It had begun at {}.",
+                listed(affected),
                 frame.since(&episode.stretch).clock()
             );
             Some(TimelineEvent {
-                time: frame.until(&episode.stretch)?,
+                time,
                 kind: EventKind::Recovery,
                 labels: Labels::new(),
                 message,

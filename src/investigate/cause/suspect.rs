@@ -226,7 +226,8 @@ impl Suspect {
             }),
             lead.symptom_of.map(|cause| {
                 format!(
-                    "Probably a symptom: it depends on {}.",
+                    "{} depends on {}, so its trouble is probably only a symptom.",
+                    quoted(&service.name),
                     quoted(&name(&cause))
                 )
             }),

@@ -62,11 +62,10 @@ impl EmptySearch<'_> {
         if self.query.to_string().contains("histogram_quantile") {
             close.sort_by_key(|name| !name.ends_with("_bucket"));
         }
-        let hint = close
-            .first()
-            .map_or("search_metrics finds names.".into(), |meant| {
-                format!("Did you mean {meant:?}?")
-            });
+        let hint = close.first().map_or(
+            "Use search_metrics to find the right name.".into(),
+            |meant| format!("Did you mean {meant:?}?"),
+        );
         let message = format!("There is no metric {:?}. {hint}", clip(name, 200));
         with_candidates(because("no_such_metric", message), close)
     }

@@ -37,7 +37,8 @@ pub struct Outages {
 #[derive(Clone, Copy, PartialEq)]
 enum Witness {
     Answers,
-    Fails,
+    /// With the end of the message, which says what shows it.
+    Fails(&'static str),
     Nobody,
 }
 
@@ -248,12 +249,13 @@ fn witness(
     );
     let has_stopped = total < 1.0 && sum(&before, |flow| &flow.whole.total) >= 4.0 * FEWEST_ANSWERS;
     match () {
-        () if service.findings.iter().any(says_so)
-            || has_stopped
-            || failed >= FEWEST_ANSWERS && failed > MOST_FAILED * total =>
-        {
-            Witness::Fails
+        () if failed >= FEWEST_ANSWERS && failed > MOST_FAILED * total => {
+            Witness::Fails(". Requests from its callers fail too.")
         }
+        () if service.findings.iter().any(says_so) => {
+            Witness::Fails(". Other components report problems with it too.")
+        }
+        () if has_stopped => Witness::Fails(". Its callers have also stopped getting answers."),
         () if total - failed >= FEWEST_ANSWERS || !service.answer_checks.is_empty() => {
             Witness::Answers
         }
@@ -310,14 +312,14 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         (false, _) => format!("The exporter at {which} cannot reach it: {metric} is 0"),
     };
     let is_down = match witness {
-        Witness::Fails => true,
+        Witness::Fails(_) => true,
         // The answers may come from its other instances.
         Witness::Answers => !is_all && (!is_separate || !is_scrape),
         Witness::Nobody => !is_separate || !is_scrape,
     };
     let (rest, next) = match (is_down, witness) {
-        (true, Witness::Fails) => (
-            ". Its callers or its health checks also show that it is down.",
+        (true, Witness::Fails(evidence)) => (
+            evidence,
             "Check whether the process is running, is paused, or has reached its connection limit. Then read its log.",
         ),
         (true, _) => (
@@ -341,7 +343,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         .exporters
         .iter()
         .find_map(|exporter| exporter.when_scrapes_fail.as_ref());
-    let next = match first_step.filter(|_| is_scrape && matches!(witness, Witness::Fails)) {
+    let next = match first_step.filter(|_| is_scrape && matches!(witness, Witness::Fails(_))) {
         Some(first) => format!("{first} {next}"),
         None => next.to_owned(),
     };

@@ -177,7 +177,7 @@ impl<'f> FlowJudge<'f> {
         ] {
             if !parts.is_empty() {
                 let measured = if kind == FindingKind::Failing {
-                    "failed"
+                    "of its requests failed"
                 } else {
                     "on average"
                 };
@@ -188,12 +188,8 @@ impl<'f> FlowJudge<'f> {
                         amount(part.value, unit)
                     )
                 });
-                let (plural, verb) = if parts.len() > 1 {
-                    ("s", "are")
-                } else {
-                    ("", "is")
-                };
-                message += &format!(" Only the {what}{plural} {} {verb} affected.", listed(each));
+                let plural = if parts.len() > 1 { "s" } else { "" };
+                message += &format!(" This affects only the {what}{plural} {}.", listed(each));
             }
         }
         let is_critical = kind == FindingKind::Failing && value >= CRITICAL_SHARE;

@@ -154,7 +154,7 @@ pub fn judge(
                 {
                     seen.severity = Seriousness::Info;
                 }
-                let next = "If this service has no other finding, check the caller's connection pool and the network from the caller to this service.";
+                let next = "Look at this service's other findings first. If there are none, check the caller's connection pool and the network.";
                 directory.services[callee]
                     .add(seen.named(["callers_see_failures", "callers_see_slowness"], next));
             }
