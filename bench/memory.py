@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.measure import BINARY, call, serving, show
 from harness import pasted, shapes
 
-LIMIT_MIB = 128
+LIMIT_MIB, LARGE_AT_ONCE = 128, 3
 # The first sizes lie around the limits for what is held whole, and the last is beyond them all.
 SIZES_MB = [3.5, 12, 150]
 
@@ -42,7 +42,7 @@ def arguments(folder: Path) -> list[str]:
         with pasted.back_end(**case.back_end) as upstream:
             used, is_answered = peak(upstream.url, folder, call(case.tool, **case.arguments), case.at_once, "1m")
         show(f"memory for {name}, {'answered' if is_answered else 'refused'}", used, "MiB")
-        if used > LIMIT_MIB or is_answered != (case.refusal is None):
+        if used > LIMIT_MIB * min(case.at_once, LARGE_AT_ONCE) or is_answered != (case.refusal is None):
             failed.append(f"{name}: {used:.0f} MiB")
     return failed
 

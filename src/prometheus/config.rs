@@ -1,6 +1,6 @@
 //! The parts of Prometheus's own configuration that explain its alerts and targets.
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use super::{client::Client, request::Request};
 use crate::{
@@ -45,7 +45,13 @@ struct AlertmanagerConfig {
 #[serde(default)]
 pub struct StaticConfig {
     pub targets: Vec<String>,
-    pub labels: Labels,
+    #[serde(deserialize_with = "as_pairs")]
+    pub labels: Box<[(String, String)]>,
+}
+
+/// A configuration may have 100,000 groups, and a map of one label takes ten times the memory of a pair.
+fn as_pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Box<[(String, String)]>, D::Error> {
+    Ok(Labels::deserialize(from)?.into_iter().collect())
 }
 
 /// What Prometheus does to an alert's labels before it sends it.
@@ -60,7 +66,7 @@ pub struct AlertSending {
 pub struct ScrapeConfig {
     pub job_name: String,
     pub honor_labels: bool,
-    pub static_configs: Vec<StaticConfig>,
+    pub static_configs: Box<[StaticConfig]>,
     pub relabel_configs: Vec<Written>,
     pub metric_relabel_configs: Vec<Written>,
 }

@@ -3,6 +3,7 @@
 import json
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +80,14 @@ def test_large_arguments_and_configurations_are_answered_or_refused_by_their_lim
         assert server.call(case.tool, **case.arguments)["routes"][0]["path"][0].startswith("5000: ")
     else:
         assert "letter case" in server.call(case.tool, **case.arguments)["targets"][0]["dropped_by"]["near_miss"]
+
+
+def test_a_configuration_of_very_many_static_targets_stays_within_the_memory(capped):
+    server = capped("many series", 12)
+    server.fail("explain_target")
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    peak, program = (int(status.split(f"{name}:")[1].split()[0]) for name in ["VmHWM", "RssFile"])
+    assert peak - program < 110 << 10
 
 
 def test_one_series_with_too_many_labels_is_refused(start, upstream):
