@@ -3,7 +3,11 @@
 use async_trait::async_trait;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode, header, request::Parts};
+use http::{
+    HeaderMap, StatusCode,
+    header::{self, AsHeaderName},
+    request::Parts,
+};
 use rmcp::model::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,7 +66,7 @@ impl Rpc {
         caller: Caller,
         interrupt: impl Future<Output = Interrupt> + Send,
     ) -> Response {
-        if !text(&parts.headers, header::CONTENT_TYPE.as_str())
+        if !text(&parts.headers, header::CONTENT_TYPE)
             .is_some_and(|kind| kind.starts_with("application/json"))
         {
             return reply::text(
@@ -133,7 +137,7 @@ impl Rpc {
     }
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers
         .get(name)
         .map(|value| value.to_str().unwrap_or_default().trim())

@@ -223,6 +223,19 @@ pub struct QueryData {
 }
 
 impl QueryData {
+    /// Nearly every reply has just this around its series. It has no warning to note and nothing to mask.
+    pub(super) fn of_usual_reply(envelope: &[u8]) -> Option<Self> {
+        let result_type = match envelope.trim_ascii_end() {
+            br#"{"status":"success","data":{"resultType":"vector","result":[]}}"# => "vector",
+            br#"{"status":"success","data":{"resultType":"matrix","result":[]}}"# => "matrix",
+            _ => return None,
+        };
+        Some(Self {
+            result_type: result_type.into(),
+            ..Self::default()
+        })
+    }
+
     pub fn scalar(&self) -> Option<&str> {
         self.result.get(1)?.as_str()
     }

@@ -79,8 +79,8 @@ impl Splitter {
     }
 
     /// The bytes so far that are in no element.
-    pub fn around(&self) -> usize {
-        self.envelope.len()
+    pub fn envelope(&self) -> &[u8] {
+        &self.envelope
     }
 
     fn lift(

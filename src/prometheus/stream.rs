@@ -109,7 +109,7 @@ impl<'a> ListDecoder<'a> {
         }
         within(self.weighed, limits.whole_reply)?;
         within(
-            self.splitter.around(),
+            self.splitter.envelope().len(),
             (limits.whole_reply / AROUND.0).max(AROUND.1),
         )?;
         if weight > limits.decoded {
@@ -193,7 +193,10 @@ impl Client<'_> {
             _ = self
                 .each_chunk(&request, |chunk| decoder.feed(chunk, &mut lift))
                 .await?;
-            let data: QueryData = decoder.finish()?;
+            let data = match QueryData::of_usual_reply(decoder.splitter.envelope()) {
+                Some(data) => data,
+                None => decoder.finish()?,
+            };
             let samples = data.stats["samples"]["totalQueryableSamples"].as_u64();
             self.scope.load.note_samples(samples.unwrap_or(0));
             Ok(data)
