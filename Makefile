@@ -3,9 +3,10 @@ export DOCS_SOURCE
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
 PYTHON := .tools/venv/bin/python
 COMMIT = BUILD_COMMIT=$(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
+DEBUG_BUILD = cargo build --workspace --all-targets --locked
 
 .PHONY: build dist test-one docs docs-if-reachable debug demo test test-slow test-prometheus2 generate lint lambda package check-deploy deploy-aws deploy-cloud-run
-.PHONY: lab test-lab chart-library chart test-page edge test-edge run-edge deploy-edge conformance bench startup-order fuzz
+.PHONY: lab test-lab chart-library chart test-page edge edge-conformance lint-edge test-edge run-edge deploy-edge conformance bench startup-order fuzz
 
 build: docs-if-reachable
 	$(COMMIT) cargo build --release --locked
@@ -27,7 +28,7 @@ chart-library:
 	scripts/fetch-chart.sh
 
 debug: docs-if-reachable
-	cargo build --workspace --all-targets --locked
+	$(DEBUG_BUILD)
 
 # BINARY=FILE, here and for package, takes a program that is already built.
 demo: $(if $(BINARY),,docs-if-reachable)
@@ -50,7 +51,7 @@ test-lab: debug
 
 test: chart-library docs-if-reachable
 	scripts/install.sh prometheus alertmanager node-exporter victoriametrics redis everything python & \
-		cargo build --workspace --all-targets --locked && wait $$!
+		$(DEBUG_BUILD) && wait $$!
 	cargo test --workspace --locked
 	$(PYTHON) -m pytest -n 3 -m 'not slow'
 
@@ -126,9 +127,17 @@ edge: docs-if-reachable
 	scripts/install.sh edge
 	scripts/build-edge.sh build
 
+# The worker with the conformance suite's fixtures.
+edge-conformance: docs-if-reachable
+	scripts/install.sh edge
+	scripts/build-edge.sh build-conformance --features conformance
+
+lint-edge:
+	scripts/install.sh edge
+	scripts/build-edge.sh lint
+
 test-edge: debug edge
 	scripts/install.sh prometheus python
-	scripts/build-edge.sh lint
 	$(PYTHON) -m pytest -n 2 tests/edge
 
 PORT ?= 8787
@@ -140,11 +149,10 @@ deploy-edge:
 	$(MAKE) docs edge
 	scripts/deploy.sh edge
 
-conformance: docs-if-reachable
-	scripts/install.sh python edge conformance
+conformance: edge-conformance
+	scripts/install.sh python conformance
 	cargo build --workspace --locked --features conformance
 	mkdir -p target/conformance && cp target/debug/prometheus-mcp target/debug/prometheus-mcp-lambda target/conformance
-	scripts/build-edge.sh build-conformance --features conformance
 	BUILD_DIR=$(CURDIR)/target/conformance $(PYTHON) -m pytest -s tests/conformance
 
 bench: dist
