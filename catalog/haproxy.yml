@@ -19,7 +19,7 @@ checks:
     about: proxy
     shows_answers: true
     message: HAProxy's health check of server {server} in back end {proxy} fails.
-    next: Check whether that process runs and answers. haproxy_server_check_status has the kind of failure.
+    next: Check whether that process runs and answers. To see why the health check fails, query haproxy_server_check_status.
   - id: haproxy_queue
     role: symptom
     value: max by (proxy) (haproxy_backend_current_queue)

@@ -20,7 +20,7 @@ checks:
     about: groupname
     optional: true
     message: "A process of group {groupname} seems to be paused ({value} threads)."
-    next: ps shows the state T for a stopped process, and kill -CONT resumes it.
+    next: Run ps. If the state of the process is T, it is paused, and kill -CONT resumes it.
   - id: processes_open_files
     value: max by (groupname) (namedprocess_namegroup_worst_fd_ratio)
     unit: ratio

@@ -47,12 +47,12 @@ def show_missing_alert(url: str, end: str) -> None:
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
-    show([f"Suggested new rule: {best['alert']}. {best['why']}"])
+    show([f"Suggested new rule: {best['alert']}. {best['why'].split('. ')[0]}."])
     show([f"It would have fired {delay} s after the errors began. False alerts in the recording: {false_alerts}."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])
     (RULES / "tests.yml").write_text(found["tests"])
-    print(f"  The rule is in {RULES / 'rules.yml'}")
+    print(f"  This rule and other suggestions are in {RULES / 'rules.yml'}")
     print(f"> promtool test rules {RULES / 'tests.yml'}")
     show(subprocess.check_output([stack.BIN / "promtool", "test", "rules", RULES / "tests.yml"], text=True).split())
 

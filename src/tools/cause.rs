@@ -182,7 +182,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
     let lead = sentences([
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
-                "The condition of the alert {:?} became true at {time}.",
+                "The alert {:?} was first pending or firing at about {time}.",
                 clip(name, 200)
             )
         }),

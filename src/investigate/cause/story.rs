@@ -204,9 +204,9 @@ impl<'s> Story<'s> {
                     kind: EventKind::Symptom,
                     labels: service.labels.clone(),
                     message: format!(
-                        "The check {} began to fail for {}.",
-                        quoted(&finding.check),
-                        quoted(&service.name)
+                        "{} showed its first symptom: {}",
+                        quoted(&service.name),
+                        clip(&finding.message, 240)
                     ),
                 }));
             }

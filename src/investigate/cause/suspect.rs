@@ -237,7 +237,7 @@ impl Suspect {
                     best.viewpoint == Viewpoint::Own
                         && best.role == crate::catalog::format::Role::Symptom
                 }))
-            .then(|| "No known dependency explains its symptoms.".into()),
+            .then(|| "It calls no service that is known to be unhealthy, so the cause may be in this service.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)

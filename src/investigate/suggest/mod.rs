@@ -293,9 +293,9 @@ impl RuleIdea<'_> {
         let reason = match (missed, self.mends) {
             (0, Some(_)) => None,
             (0, None) => Some("No working rule watches this.".into()),
-            (1, _) => Some("It catches 1 episode that no loaded rule catches.".into()),
+            (1, _) => Some("It would have fired in 1 episode of trouble that none of the current rules detects.".into()),
             _ => Some(format!(
-                "It catches {missed} episodes that no loaded rule catches."
+                "It would have fired in {missed} episodes of trouble that none of the current rules detects."
             )),
         };
         let (labels, annotations, what) = match (&tested.condition, self.mends) {

@@ -229,7 +229,8 @@ impl<'f> FlowJudge<'f> {
                 / seconds,
         );
         let message = format!(
-            "In this period it got {} requests a second, usually {}.",
+            "Its traffic {} to {} requests a second, usually {}.",
+            if value > usual { "rose" } else { "fell" },
             amount(value, Unit::Count),
             amount(usual, Unit::Count)
         );
