@@ -95,12 +95,9 @@ fn command() -> Command {
 /// Describing every flag and subcommand is a third of the work of starting a server. So the flags that the words
 /// mention are tried alone first, and the whole command is left to give help and to explain mistakes.
 fn read_arguments() -> ArgMatches {
-    let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let is_mentioned = |name: &str| {
-        words
-            .iter()
-            .any(|word| word.to_string_lossy().contains(name))
-    };
+    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
+    let words: Vec<_> = std::env::args_os().skip(1).map(text).collect();
+    let is_mentioned = |name: &str| words.iter().any(|word| word.contains(name));
     server_command(flags::arguments(is_mentioned))
         .try_get_matches()
         .unwrap_or_else(|_| command().get_matches())

@@ -20,13 +20,18 @@ pub struct Census {
     series: usize,
     values: usize,
     text: usize,
-    labels: HashMap<String, LabelValueTally>,
+    labels: Vec<LabelValueTally>,
+    /// The place of each name in `labels`.
+    places: HashMap<String, usize>,
 }
 
 #[derive(Default)]
 struct LabelValueTally {
+    name: String,
     series: usize,
     hashes: HashSet<u64>,
+    /// That of the series before. Series come sorted, so most values repeat it.
+    last_hash: Option<u64>,
     examples: Vec<String>,
     overflowed: bool,
 }
@@ -44,19 +49,20 @@ pub struct Variation {
 impl Census {
     pub fn add<'a>(&mut self, labels: impl Iterator<Item = (&'a str, &'a str)>) {
         self.series += 1;
-        for (name, value) in labels {
-            let has_room = self.labels.len() < MAX_LABELS && self.text < MAX_TEXT;
-            let tally = match self.labels.get_mut(name) {
-                Some(tally) => tally,
-                None if has_room => {
-                    self.text += name.len() + value.len();
-                    self.labels.entry(name.to_owned()).or_default()
-                }
-                None => continue,
+        for (position, (name, value)) in labels.enumerate() {
+            // Most series have the labels of the first one, in the same order.
+            let place = match self.labels.get(position) {
+                Some(tally) if tally.name == name => Some(position),
+                _ => self.place_of(name, value),
+            };
+            let Some(tally) = place.map(|place| &mut self.labels[place]) else {
+                continue;
             };
             tally.series += 1;
             let hash = FixedState::default().hash_one(value);
-            if self.values >= MAX_VALUES {
+            if tally.last_hash.replace(hash) == Some(hash) {
+                continue;
+            } else if self.values >= MAX_VALUES {
                 tally.overflowed |= !tally.hashes.contains(&hash);
             } else if tally.hashes.insert(hash) {
                 self.values += 1;
@@ -72,6 +78,20 @@ impl Census {
         }
     }
 
+    /// A new name gets a place if there is room.
+    fn place_of(&mut self, name: &str, first_value: &str) -> Option<usize> {
+        let has_room = self.labels.len() < MAX_LABELS && self.text < MAX_TEXT;
+        if has_room && !self.places.contains_key(name) {
+            self.text += 2 * name.len() + first_value.len();
+            self.places.insert(name.to_owned(), self.labels.len());
+            self.labels.push(LabelValueTally {
+                name: name.to_owned(),
+                ..LabelValueTally::default()
+            });
+        }
+        self.places.get(name).copied()
+    }
+
     pub fn series(&self) -> usize {
         self.series
     }
@@ -85,9 +105,9 @@ impl Census {
         let common = self
             .labels
             .iter()
-            .filter(|(_, tally)| self.series > 1 && self.is_common(tally));
+            .filter(|tally| self.series > 1 && self.is_common(tally));
         common
-            .map(|(name, tally)| (name.clone(), tally.examples[0].clone()))
+            .map(|tally| (tally.name.clone(), tally.examples[0].clone()))
             .collect()
     }
 
@@ -96,11 +116,16 @@ impl Census {
         let mut varying: Vec<_> = self
             .labels
             .iter()
-            .filter(|(_, tally)| !self.is_common(tally))
+            .filter(|tally| !self.is_common(tally))
             .collect();
-        varying.sort_unstable_by(|a, b| b.1.hashes.len().cmp(&a.1.hashes.len()).then(a.0.cmp(b.0)));
-        let describe = |(name, tally): (&String, &LabelValueTally)| Variation {
-            label: name.clone(),
+        varying.sort_unstable_by(|a, b| {
+            b.hashes
+                .len()
+                .cmp(&a.hashes.len())
+                .then(a.name.cmp(&b.name))
+        });
+        let describe = |tally: &LabelValueTally| Variation {
+            label: tally.name.clone(),
             values: tally.hashes.len(),
             at_least: tally.overflowed.then_some(true),
             examples: tally
