@@ -19,7 +19,7 @@ checks:
     times_usual: 2
     about: groupname
     optional: true
-    message: "A process of group {groupname} seems to be paused ({value} threads)."
+    message: "A {groupname} process seems to be paused. The process exporter shows {value} threads in the state Other."
     next: Run ps. If the state of the process is T, it is paused, and kill -CONT resumes it.
   - id: processes_open_files
     value: max by (groupname) (namedprocess_namegroup_worst_fd_ratio)

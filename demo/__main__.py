@@ -79,7 +79,7 @@ def walk_through(url: str) -> str:
     print("\nThese were the main sentences of each answer. The whole answers are JSON, for an assistant to read.")
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
-    print("Use end_time= for find_cause, and time= for health_overview and check_service.")
+    print("Give it as end_time=TIME to find_cause, and as time=TIME to health_overview and check_service.")
     print("With --text, find_cause answers in sentences. Other tools answer in JSON. docs/tools.md lists them all.")
     return now
 

@@ -182,7 +182,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
     let lead = sentences([
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
-                "The alert {:?} was first pending or firing at about {time}.",
+                "The alert {:?} became active at about {time}.",
                 clip(name, 200)
             )
         }),
@@ -237,8 +237,8 @@ fn verdict(answer: &CauseAnswer) -> Option<String> {
              which may be harmless."
         }
         Conclusion::NothingRead => {
-            "No metric could be read, so nothing is known. Check the times, and the argument matches \
-             if you gave it."
+            "No metrics were read for this time range, so nothing is known. Check start_time and \
+             end_time. If you set the argument `matches`, check it too."
         }
         Conclusion::NoNormal => {
             "There is no data from before the trouble to compare with, so little can be said."

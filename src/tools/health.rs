@@ -59,7 +59,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "For a past time, the error messages of scrapes and rules are not available.",
+                "You asked about the past. Prometheus keeps only the current error messages of scrapes and rules.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));

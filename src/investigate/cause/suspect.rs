@@ -237,7 +237,7 @@ impl Suspect {
                     best.viewpoint == Viewpoint::Own
                         && best.role == crate::catalog::format::Role::Symptom
                 }))
-            .then(|| "It calls no service that is known to be unhealthy, so the cause may be in this service.".into()),
+            .then(|| format!("No unhealthy dependency was found, so {} itself may be the cause.", quoted(&service.name))),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)

@@ -250,7 +250,7 @@ fn witness(
     let has_stopped = total < 1.0 && sum(&before, |flow| &flow.whole.total) >= 4.0 * FEWEST_ANSWERS;
     match () {
         () if failed >= FEWEST_ANSWERS && failed > MOST_FAILED * total => {
-            Witness::Fails(". Requests from its callers fail too.")
+            Witness::Fails(". Requests to it fail too.")
         }
         () if service.findings.iter().any(says_so) => {
             Witness::Fails(". Other components report problems with it too.")
@@ -368,7 +368,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         query: Selector::metric(metric).matching(matchers).query(),
     };
     if is_all && stretch.is_ongoing {
-        service.forget_passes("Its metrics are missing.");
+        service.forget_passes("The metrics for this check have no data at this time.");
     }
     service.findings.push(HealthFinding {
         check: "up".into(),
