@@ -47,7 +47,7 @@ def show_missing_alert(url: str, end: str) -> None:
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
-    show([f"Suggested new rule: {best['alert']}. {best['why'].split('. ')[0]}."])
+    show([f"Suggested new rule: {best['alert']}. It fires when this is true: {best['why'].split('. ')[0]}."])
     show([f"It would have fired {delay} s after the errors began. False alerts in the recording: {false_alerts}."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])

@@ -50,8 +50,8 @@ impl Tool for HealthOverview {
             ),
             (
                 shows_no_alerting,
-                "This back end shows no rules and no ALERTS, so alerts that are evaluated \
-                 elsewhere may be firing.",
+                "This back end shows no rules and no ALERTS series. If your alerts are evaluated \
+                 elsewhere, check there: some may be firing.",
             ),
             (
                 hides_sample_age,
@@ -59,7 +59,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "You asked about the past. Prometheus keeps only the current error messages of scrapes and rules.",
+                "This answer has no error messages of scrapes or rules, because Prometheus does not keep old ones.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));

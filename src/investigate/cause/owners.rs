@@ -161,7 +161,12 @@ impl Owners {
         labels.sort_by_key(|(label, _)| noun(label) == "namespace");
         labels
             .first()
-            .map(|(label, value)| format!("{label} {:?}", crate::text::clip(value, 80)))
+            .map(
+                |(label, value)| match (noun(label), crate::text::clip(value, 80)) {
+                    ("job" | "service", name) => format!("{name:?}"),
+                    (_, name) => format!("{label} {name:?}"),
+                },
+            )
             .unwrap_or_default()
     }
 }

@@ -1,7 +1,5 @@
 //! Puts an answer together: each episode with its suspects, the timeline, and where to go on from.
 
-use std::collections::BTreeSet;
-
 use super::{
     CauseAnswer, Conclusion, MOST_SUSPECTS,
     episodes::{Episode, is_felt},
@@ -14,12 +12,7 @@ use super::{
 use crate::{
     investigate::{
         prelude::*,
-        system::{
-            System,
-            samples::TracedRequest,
-            service::Viewpoint,
-            words::{listed, quoted},
-        },
+        system::{System, samples::TracedRequest, service::Viewpoint, words::quoted},
     },
     series::cause::{Confidence, EventKind},
 };
@@ -211,18 +204,18 @@ impl<'s> Story<'s> {
                 }));
             }
         }
-        let recovery = |episode: &Episode| {
+        let recovery = |(at, episode): (usize, &Episode)| {
             let time = frame.until(&episode.stretch)?;
-            let affected = BTreeSet::from_iter(
-                episode
-                    .findings
-                    .iter()
-                    .map(|(id, _)| quoted(&self.system.services[*id].name)),
-            );
+            let suspect = self.leads(at, None).first().map(|best| {
+                format!(
+                    " Its main suspect was {}.",
+                    quoted(&self.system.services[best.service].name)
+                )
+            });
             let message = format!(
-                "The trouble with {} ended. It had begun at {}.",
-                listed(affected),
-                frame.since(&episode.stretch).clock()
+                "The trouble that began at {} ended.{}",
+                frame.since(&episode.stretch).clock(),
+                suspect.unwrap_or_default()
             );
             Some(TimelineEvent {
                 time,
@@ -231,7 +224,7 @@ impl<'s> Story<'s> {
                 message,
             })
         };
-        events.extend(self.episodes.iter().filter_map(recovery));
+        events.extend(self.episodes.iter().enumerate().filter_map(recovery));
         events
     }
 

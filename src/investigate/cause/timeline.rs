@@ -268,9 +268,9 @@ fn tell(
     let count: usize = all.iter().map(|part| part.1).sum();
     let owner = first.owner.map(|id| owners.name(id)).unwrap_or_default();
     let message = match first.kind {
-        NewVersion => format!("The version changed from {} for {owner}.", first.what),
+        NewVersion => format!("The version of {owner} changed from {}.", first.what),
         Rollback => format!(
-            "The version was rolled back from {} for {owner}.",
+            "The version of {owner} was rolled back from {}.",
             first.what
         ),
         TargetUp => format!("{owner} answers scrapes again: {which}."),

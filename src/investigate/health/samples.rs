@@ -55,14 +55,16 @@ impl Samples {
             Self::Ended(last) => ("no samples", Some(last), "No sample has been stored"),
             Self::None => ("no samples", None, "No sample has been stored"),
         };
-        let how_long = since.map_or("yet".into(), |last| format!("for {}", (now - last).rough()));
+        let how_long = since.map_or("yet".into(), |last| {
+            format!("in the last {}", (now - last).rough())
+        });
         Some(HealthProblem {
             kind: "no_recent_samples",
             name: name.into(),
             count: 1,
             since: since.map(|last| last.to_string()),
             detail: Some(format!(
-                "{what} {how_long}, so alerts and targets say nothing of the present."
+                "{what} {how_long}. The current state of alerts and targets is therefore unknown."
             )),
             rank: Rank::NoSamples,
             ..HealthProblem::default()

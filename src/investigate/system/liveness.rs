@@ -327,11 +327,11 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
             "Check whether the process runs. list_targets has the scrape's error.",
         ),
         (false, Witness::Answers) if is_scrape => (
-            ", but callers still get answers. The service works, and only its metrics are missing.",
+            ", but the service still answers its clients. Only its metrics are missing.",
             "Restart or repair what serves its metrics. list_targets has the scrape's error.",
         ),
         (false, Witness::Answers) => (
-            ", but callers still get answers.",
+            ", but the service still answers its clients.",
             "The exporter's log says why. Usual causes are a wrong password, a wrong address, and a connection limit.",
         ),
         (false, _) => (

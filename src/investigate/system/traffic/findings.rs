@@ -154,7 +154,7 @@ impl<'f> FlowJudge<'f> {
                 impact.failed
             ),
             _ => format!(
-                "On average, {whose} took {shown}, usually {usually} ({requests:.0} requests)."
+                "On average, {whose} took {shown}, usually {usually}. This average is based on {requests:.0} requests."
             ),
         };
         let is_uneven = |parts: &[ImpactPart]| {

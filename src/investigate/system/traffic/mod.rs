@@ -138,7 +138,7 @@ pub fn judge(
                 let mut seen = HealthFinding {
                     viewpoint: Viewpoint::SeenBy(caller),
                     instances: Vec::new(),
-                    ..finding(&format!("the calls {from}"))
+                    ..finding(&format!("the calls {from} {to}"))
                 };
                 let has_data = |flow: &&RequestFlow| {
                     stretch
@@ -154,7 +154,7 @@ pub fn judge(
                 {
                     seen.severity = Seriousness::Info;
                 }
-                let next = "Look at this service's other findings first. If there are none, check the caller's connection pool and the network.";
+                let next = "Look at the other findings of the called service first. If there are none, check the caller's connection pool and the network.";
                 directory.services[callee]
                     .add(seen.named(["callers_see_failures", "callers_see_slowness"], next));
             }
