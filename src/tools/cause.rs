@@ -182,7 +182,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
     let lead = sentences([
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
-                "The alert {:?} became active at about {time}.",
+                "The alert {:?} became active at about {time}. An active alert is pending or firing.",
                 clip(name, 200)
             )
         }),

@@ -59,7 +59,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "This answer has no error messages of scrapes or rules, because Prometheus does not keep old ones.",
+                "You asked about a past time. Prometheus keeps only the latest errors of scrapes and rules, so this answer cannot show them.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));

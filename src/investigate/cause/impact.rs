@@ -209,7 +209,7 @@ impl AffectedService {
                         part.requests
                     ),
                     (_, mean) => format!(
-                        "{} (mean {})",
+                        "{} ({} on average)",
                         quoted(&part.name),
                         amount(mean.unwrap_or(f64::NAN), Unit::Seconds)
                     ),

@@ -237,7 +237,7 @@ impl Suspect {
                     best.viewpoint == Viewpoint::Own
                         && best.role == crate::catalog::format::Role::Symptom
                 }))
-            .then(|| format!("No unhealthy dependency was found, so {} itself may be the cause.", quoted(&service.name))),
+            .then(|| format!("The metrics show no problem in any service that {} calls.", quoted(&service.name))),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)

@@ -50,7 +50,7 @@ impl<'s> Trouble<'s> {
         });
         let effect = worst.map(|(id, one)| {
             format!(
-                "This also affected {}: {}",
+                "The trouble reached {}: {}",
                 quoted(&system.services[*id].name),
                 one.message
             )

@@ -250,7 +250,7 @@ fn witness(
     let has_stopped = total < 1.0 && sum(&before, |flow| &flow.whole.total) >= 4.0 * FEWEST_ANSWERS;
     match () {
         () if failed >= FEWEST_ANSWERS && failed > MOST_FAILED * total => {
-            Witness::Fails(". Requests to it fail too.")
+            Witness::Fails(". Requests from other services to this service also fail.")
         }
         () if service.findings.iter().any(says_so) => {
             Witness::Fails(". Other components report problems with it too.")

@@ -154,9 +154,12 @@ pub fn judge(
                 {
                     seen.severity = Seriousness::Info;
                 }
-                let next = "Look at the other findings of the called service first. If there are none, check the caller's connection pool and the network.";
+                let next = format!(
+                    "First read the other findings for {}. If there are none, check the caller's connection pool and the network.",
+                    quoted(&directory.services[callee].name)
+                );
                 directory.services[callee]
-                    .add(seen.named(["callers_see_failures", "callers_see_slowness"], next));
+                    .add(seen.named(["callers_see_failures", "callers_see_slowness"], &next));
             }
         }
         if let Some(callee) = callee {
