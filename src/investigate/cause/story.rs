@@ -206,7 +206,9 @@ impl<'s> Story<'s> {
         }
         let recovery = |(at, episode): (usize, &Episode)| {
             let time = frame.until(&episode.stretch)?;
-            let suspect = self.leads(at, None).first().map(|best| {
+            // The suspects of the chosen episode are in the answer, and a search of all metrics may still change them.
+            let leads = (Some(at) != chosen).then(|| self.leads(at, None));
+            let suspect = leads.iter().flatten().next().map(|best| {
                 format!(
                     " Its main suspect was {}.",
                     quoted(&self.system.services[best.service].name)
