@@ -55,12 +55,15 @@ def relaying(folder: Path, url: str) -> Figures:
         return {BUSY: nginx.load(folder, "", 8, 3, "/api/v1/query?query=up")["cpu"]}
 
 
-def starting(start: Start) -> Figures:
-    runs = []
-    for _ in range(7):
+def starting(*starts: Start) -> list[Figures]:
+    """They take turns, so that a busy moment of the machine does not cover all the starts of the quickest."""
+
+    def once(start: Start) -> Figures:
         with start() as server:
-            runs.append((server.started_in, server.memory()))
-    return dict(zip([START, IDLE], map(median, zip(*runs, strict=True)), strict=True))
+            return {START: server.started_in, IDLE: server.memory()}
+
+    turns = [[once(start) for start in starts] for _ in range(7)]
+    return [{what: median(run[what] for run in runs) for what in (START, IDLE)} for runs in zip(*turns, strict=True)]
 
 
 def querying(start: Start, tool: str, folder: Path, url: str) -> Figures:
@@ -79,9 +82,10 @@ def compare(ours: Start, folder: Path, url: str) -> None:
     node, go = npm(folder, url), grafana(folder)
     all: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(ROUNDS):
-        us = starting(ours) | querying(ours, "query", folder, url)
-        js = starting(node) | querying(node, "prometheus_query", folder, url)
-        peer, floor = starting(go), relaying(folder, url)
+        us, peer, js = starting(ours, go, node)
+        us |= querying(ours, "query", folder, url)
+        js |= querying(node, "prometheus_query", folder, url)
+        floor = relaying(folder, url)
         ratios = {
             "start: the best peer's over ours": min(js[START], peer[START]) / us[START],
             "idle memory: the best peer's over ours": min(js[IDLE], peer[IDLE]) / us[IDLE],
