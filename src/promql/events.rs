@@ -2,7 +2,7 @@
 
 use promql_parser::parser::Expr;
 
-use super::{all_parts, children_mut, unwrapped};
+use super::{all_parts, children_mut, unwrapped, with_longer_windows};
 use crate::time::Span;
 
 /// Whether the query counts events in a window, so that a longer window can only give more.
@@ -15,19 +15,20 @@ pub fn counts_events(query: &Expr) -> bool {
 /// A count that is no lower than this one was at any time in the last `by`. Its windows are that much longer, and it
 /// has no factor such as `(time() - start < bool 90)`, which holds for only a moment.
 pub fn looking_further_back(count: &Expr, by: Span) -> Expr {
+    with_longer_windows(&without_conditions(count), by)
+}
+
+fn without_conditions(count: &Expr) -> Expr {
     let is_condition = |part| matches!(unwrapped(part), Expr::Binary(node) if node.return_bool());
     if let Expr::Binary(node) = count
         && node.op.to_string() == "*"
         && is_condition(&node.rhs)
     {
-        return looking_further_back(&node.lhs, by);
+        return without_conditions(&node.lhs);
     }
     let mut count = count.clone();
-    if let Expr::MatrixSelector(selector) = &mut count {
-        selector.range += by.duration();
-    }
     for child in children_mut(&mut count) {
-        *child = looking_further_back(child, by);
+        *child = without_conditions(child);
     }
     count
 }

@@ -319,15 +319,15 @@ pub fn renamed(query: &Expr, old: &str, new: &str) -> Expr {
     query
 }
 
-/// The query with each range selector shorter by `by`.
-pub fn with_shorter_windows(query: &Expr, by: Span) -> Expr {
+/// The query with each range selector longer by `by`, which may be negative.
+pub fn with_longer_windows(query: &Expr, by: Span) -> Expr {
     let mut query = query.clone();
     if let Expr::MatrixSelector(selector) = &mut query {
-        selector.range = selector.range.saturating_sub(by.duration());
+        selector.range = Span((selector.range.as_millis() as i64 + by.0).max(0)).duration();
     }
     children_mut(&mut query)
         .into_iter()
-        .for_each(|child| *child = with_shorter_windows(child, by));
+        .for_each(|child| *child = with_longer_windows(child, by));
     query
 }
 

@@ -77,7 +77,7 @@ async fn clearly_firing(
     let mut clearly = condition.map_or(rule.expr.clone(), |one| one.expr_with_margin());
     if is_summed {
         // The test has one sample for each interval, so its rates miss the first interval of their window.
-        let as_in_test = promql::with_shorter_windows(&clearly.parsed()?, interval);
+        let as_in_test = promql::with_longer_windows(&clearly.parsed()?, Span(-interval.0));
         clearly = clearly.op("and", Query::from(&as_in_test));
     }
     let end = catch

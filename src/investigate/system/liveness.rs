@@ -37,9 +37,15 @@ pub struct Outages {
 #[derive(Clone, Copy, PartialEq)]
 enum Witness {
     Answers,
-    /// With the end of the message, which says what shows it.
-    Fails(&'static str),
+    Fails(FailureEvidence),
     Nobody,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FailureEvidence {
+    CallsFail,
+    OthersReportIt,
+    AnswersStopped,
 }
 
 struct Outage<'o> {
@@ -250,12 +256,12 @@ fn witness(
     let has_stopped = total < 1.0 && sum(&before, |flow| &flow.whole.total) >= 4.0 * FEWEST_ANSWERS;
     match () {
         () if failed >= FEWEST_ANSWERS && failed > MOST_FAILED * total => {
-            Witness::Fails(". Requests from other services to this service also fail.")
+            Witness::Fails(FailureEvidence::CallsFail)
         }
         () if service.findings.iter().any(says_so) => {
-            Witness::Fails(". Other components report problems with it too.")
+            Witness::Fails(FailureEvidence::OthersReportIt)
         }
-        () if has_stopped => Witness::Fails(". Its callers have also stopped getting answers."),
+        () if has_stopped => Witness::Fails(FailureEvidence::AnswersStopped),
         () if total - failed >= FEWEST_ANSWERS || !service.answer_checks.is_empty() => {
             Witness::Answers
         }
@@ -319,7 +325,17 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
     };
     let (rest, next) = match (is_down, witness) {
         (true, Witness::Fails(evidence)) => (
-            evidence,
+            match evidence {
+                FailureEvidence::CallsFail => {
+                    ". Requests from other services to this service also fail."
+                }
+                FailureEvidence::OthersReportIt => {
+                    ". Other components report problems with it too."
+                }
+                FailureEvidence::AnswersStopped => {
+                    ". Its callers have also stopped getting answers."
+                }
+            },
             "Check whether the process is running, is paused, or has reached its connection limit. Then read its log.",
         ),
         (true, _) => (
