@@ -80,7 +80,7 @@ def walk_through(url: str) -> str:
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
     print("Give it as end_time=TIME to find_cause, and as time=TIME to health_overview and check_service.")
-    print("With --text, find_cause answers in sentences. Other tools answer in JSON. docs/tools.md lists them all.")
+    print("With --text, these three tools answer in sentences instead of JSON. docs/tools.md lists all the tools.")
     return now
 
 

@@ -34,6 +34,8 @@ pub struct Caller {
     pub can_be_asked: bool,
     /// Their answer to one: the state that we sent with it, and whether they agreed.
     pub answer: Option<(String, bool)>,
+    /// A person reads the result, so a tool that can answer in sentences should.
+    pub wants_sentences: bool,
     /// When the platform will end the request, as time since the epoch.
     pub deadline: Option<std::time::Duration>,
 }

@@ -113,7 +113,7 @@ pub fn command() -> Command {
                 .value_name("DIR")
                 .value_parser(clap::value_parser!(PathBuf))
                 .help("Write suggest_alerts' rules.yml and tests.yml into this folder. It replaces no file"),
-            Arg::new("text").long("text").action(clap::ArgAction::SetTrue).help("Print what a model reads, where that is not the JSON"),
+            Arg::new("text").long("text").action(clap::ArgAction::SetTrue).help("Print sentences instead of JSON, for health_overview, check_service, find_cause and errors"),
         ])
 }
 
@@ -151,6 +151,7 @@ pub async fn run(given: &Settings, asked: &ArgMatches) -> Result<(), Stop> {
     let service = Service::new(given, config, Exposure::Local).await?;
     let caller = Caller {
         client: Some("shell".into()),
+        wants_sentences: asked.get_flag("text"),
         ..Caller::default()
     };
     let result = service

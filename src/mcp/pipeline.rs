@@ -262,10 +262,11 @@ impl Server {
             if !matches!(failure, Failure::Cancelled | Failure::Busy) {
                 Box::pin(self.write_trace(cx, call, Some(&report))).await;
             }
-            (
-                report.text(self.services.output.budget),
-                crate::text::word(&report.error.code),
-            )
+            let text = match cx.caller.wants_sentences {
+                true => report.in_words(),
+                false => report.text(self.services.output.budget),
+            };
+            (text, crate::text::word(&report.error.code))
         };
         (CallToolResult::error(vec![ContentBlock::text(text)]), code)
     }

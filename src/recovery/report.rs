@@ -12,7 +12,7 @@ use crate::{
         diagnosis::{Backoff, Category, Code, Diagnosis, Evidence, StateImpact},
     },
     platform::FaultKind,
-    text::clip,
+    text::{clip, on_one_line},
     time::Span,
 };
 
@@ -121,6 +121,20 @@ impl Report {
             }
         }
         text
+    }
+
+    /// What went wrong and what to do, for a person.
+    pub fn in_words(&self) -> String {
+        let lines = [format!("Error: {}", self.message)]
+            .into_iter()
+            .chain(
+                self.error
+                    .agent_next_steps
+                    .iter()
+                    .map(|step| format!("Next: {step}")),
+            )
+            .chain(self.error.do_not.iter().cloned());
+        Vec::from_iter(lines.map(|line| on_one_line(&line))).join("\n")
     }
 }
 

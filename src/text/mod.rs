@@ -29,6 +29,11 @@ pub fn sentences(all: impl IntoIterator<Item = Option<String>>) -> Option<String
     Some(all.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty())
 }
 
+/// Other people's text, without the line breaks and escape codes with which it could pass for ours in a terminal.
+pub fn on_one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// For text that another program decoded for us, such as a secret store's value, and that kept a file's mark.
 pub fn without_byte_order_mark(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')

@@ -13,7 +13,7 @@ use crate::{
         suspect::Suspect,
         timeline::{self, TimelineEvent},
     },
-    series::cause::{Confidence, NOTABLE},
+    series::cause::{Confidence, EventKind, NOTABLE},
     text::word,
 };
 
@@ -182,7 +182,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
     let lead = sentences([
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
-                "The alert {:?} became active at about {time}. An active alert is pending or firing.",
+                "The condition of the alert {:?} became true at about {time}.",
                 clip(name, 200)
             )
         }),
@@ -198,7 +198,7 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
     write_history(
         &mut text,
         answer,
-        &timeline::chosen(&answer.events, around, MOST_EVENTS),
+        &timeline::chosen(&without_other_episodes(answer), around, MOST_EVENTS),
     );
     let closing = format!(
         "\n\n{} Times are UTC. Suspects are found from what changed at the same time, which is not proof. Confirm a suspect before you act.",
@@ -315,11 +315,11 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
         };
         _ = write!(
             text,
-            "\n\n{title}: {} ({} confidence). {}",
+            "\n\n{title}: {} ({} confidence).",
             suspect.name,
             word(&suspect.confidence),
-            suspect.reasons.join(" ")
         );
+        text.extend(suspect.reasons.iter().map(|reason| format!(" {reason}")));
         for evidence in suspect.evidence.iter().take(most) {
             _ = write!(text, "\n- {}", evidence.in_words());
             if let Some(url) = evidence
@@ -359,6 +359,24 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
             }
         }
     }
+}
+
+/// Other episodes that are over get one line each, so of their events only releases and reloads stay.
+fn without_other_episodes(answer: &CauseAnswer) -> Vec<TimelineEvent> {
+    let is_of_another = |event: &TimelineEvent| {
+        let has_it = |episode: &EpisodeSummary| episode.covers(event.time);
+        event.kind > EventKind::ConfigReload
+            && answer.explained.as_ref().is_some_and(|own| !has_it(own))
+            && answer
+                .episodes
+                .iter()
+                .any(|other| other.end.is_some() && has_it(other))
+    };
+    let events = answer.events.iter();
+    events
+        .filter(|event| !is_of_another(event))
+        .cloned()
+        .collect()
 }
 
 fn write_history(text: &mut String, answer: &CauseAnswer, timeline: &[TimelineEvent]) {

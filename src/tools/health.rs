@@ -3,6 +3,9 @@
 use super::prelude::*;
 use crate::investigate::health::{self, Health, HealthProblem, Totals};
 
+/// Of problems, in an answer for a person.
+const MOST_LINES: usize = 20;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct HealthOverview {
     /// As it was then. Default: now
@@ -64,7 +67,7 @@ impl Tool for HealthOverview {
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));
         let caveats = sentences(caveats.into_iter().chain([uncovered(&without_alert)]));
-        Ok(budget.fill(problems.len(), |shown| Overview {
+        let overview = |shown: usize| Overview {
             time: reader.now(),
             problems: problems[..shown].to_vec(),
             total: problems.len(),
@@ -73,7 +76,31 @@ impl Tool for HealthOverview {
             queries: reader.queries(),
             truncated: shown < problems.len(),
             note: sentences([caveats.clone(), left_out(&problems[shown..])]),
-        }))
+        };
+        let reply = budget.fill(problems.len(), overview);
+        Ok(match cx.caller.wants_sentences {
+            true => reply.with_text(overview(problems.len().min(MOST_LINES)).in_words()),
+            false => reply,
+        })
+    }
+}
+
+impl Overview {
+    fn in_words(&self) -> String {
+        let title = match self.total {
+            0 => format!("No problem was found at {}.", self.time),
+            1 => format!("One problem was found at {}:", self.time),
+            total => format!(
+                "{total} problems were found at {}. The worst is first:",
+                self.time
+            ),
+        };
+        let problems = self
+            .problems
+            .iter()
+            .map(|one| format!("- {}", one.in_words()));
+        let lines = [title].into_iter().chain(problems);
+        Vec::from_iter(lines.chain(self.totals.in_words()).chain(self.note.clone())).join("\n")
     }
 }
 

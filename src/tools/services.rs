@@ -7,6 +7,7 @@ use crate::investigate::system::{
     report::{ServiceCall, ServiceFinding, ServiceSummary},
     service::MonitoredService,
 };
+use crate::text::on_one_line;
 
 /// Each costs the back end two percentiles.
 const PAGE: usize = 30;
@@ -170,29 +171,61 @@ impl Tool for CheckService {
                 service.name
             )
         });
-        Ok(cx
-            .budget(None)
-            .fill(findings.len() + ended.len(), |shown| ServiceHealth {
-                summary: summary.clone(),
-                time: system.frame.grid.end,
-                findings: findings.iter().take(shown).cloned().collect(),
-                passed: service.passed.iter().cloned().collect(),
-                unknown: service
-                    .unknown
+        let health = |shown: usize| ServiceHealth {
+            summary: summary.clone(),
+            time: system.frame.grid.end,
+            findings: findings.iter().take(shown).cloned().collect(),
+            passed: service.passed.iter().cloned().collect(),
+            unknown: service
+                .unknown
+                .iter()
+                .map(|(check, why)| UnknownCheck {
+                    check: check.clone(),
+                    why: why.clone(),
+                })
+                .collect(),
+            ended: ended[..shown.saturating_sub(findings.len())].to_vec(),
+            machines: machines_of(service),
+            calls: states_of(&system, system.callees(id)),
+            called_by: states_of(&system, system.callers(id)),
+            checked_from: system.frame.grid.start,
+            truncated: shown < findings.len() + ended.len(),
+            note: sentences([taken_for.clone(), system.coverage()]),
+        };
+        let all = findings.len() + ended.len();
+        let reply = cx.budget(None).fill(all, health);
+        Ok(match cx.caller.wants_sentences {
+            true => reply.with_text(health(all).in_words()),
+            false => reply,
+        })
+    }
+}
+
+impl ServiceHealth {
+    fn in_words(&self) -> String {
+        let mut lines = vec![self.summary.in_words(self.time)];
+        lines.extend(self.note.clone());
+        let as_line = |finding: &ServiceFinding| format!("- {}", finding.in_words());
+        lines.extend(self.findings.iter().map(as_line));
+        lines.extend((!self.ended.is_empty()).then(|| "Problems that have ended:".into()));
+        lines.extend(self.ended.iter().map(as_line));
+        let with_states = |services: &Labels| {
+            Vec::from_iter(
+                services
                     .iter()
-                    .map(|(check, why)| UnknownCheck {
-                        check: check.clone(),
-                        why: why.clone(),
-                    })
-                    .collect(),
-                ended: ended[..shown.saturating_sub(findings.len())].to_vec(),
-                machines: machines_of(service),
-                calls: states_of(&system, system.callees(id)),
-                called_by: states_of(&system, system.callers(id)),
-                checked_from: system.frame.grid.start,
-                truncated: shown < findings.len() + ended.len(),
-                note: sentences([taken_for.clone(), system.coverage()]),
-            }))
+                    .map(|(name, state)| format!("{name:?} ({state})")),
+            )
+        };
+        let unknown = self.unknown.iter().map(|one| one.check.clone());
+        for (title, names) in [
+            ("It calls", with_states(&self.calls)),
+            ("It is called by", with_states(&self.called_by)),
+            ("Checks that passed", self.passed.clone()),
+            ("Checks that could not be judged", unknown.collect()),
+        ] {
+            lines.extend((!names.is_empty()).then(|| format!("{title}: {}.", names.join(", "))));
+        }
+        Vec::from_iter(lines.iter().map(|line| on_one_line(line))).join("\n")
     }
 }
 

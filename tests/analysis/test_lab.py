@@ -190,3 +190,38 @@ def test_the_step_that_confirms_a_past_suspect_asks_about_that_time(replays):
     step = server.call("find_cause", end_time=fault["start"] + 90)["suspects"][0]["next_steps"][0]
     name, when = re.fullmatch(r'Confirm the suspect with check_service name="(.+)" time=(\S+)\.', step).groups()
     assert (name, server.call("check_service", name=name, time=when)["state"]) == ("checkout", "degraded")
+
+
+@pytest.fixture
+def as_text(replays, tmp_path):
+    """Runs `call --text` 90 s into a fault."""
+
+    def call(name, tool, time, *arguments):
+        recording, fault = FAULTS[name]
+        flags = [f"{time}={fault['start'] + 90}", "--text", f"--prometheus.url={replays[recording][0]}"]
+        return servers.run(tmp_path, "call", tool, *arguments, *flags).stdout
+
+    return call
+
+
+def test_a_person_gets_the_health_in_sentences(as_text):
+    title, first, *_ = as_text("checkout-bad-release", "health_overview", "time").splitlines()
+    assert "problems were found at" in title and first.startswith('- "checkout" is degraded. 39% of its requests')
+    text = as_text("postgres-lock", "check_service", "time", "name=postgress")
+    state, taken_for, finding, *_ = text.splitlines()
+    assert 'the state of "postgres" is: degraded.' in state and "was taken to mean" in taken_for
+    assert "has been open for 87 s" in finding and "Next: Find it in pg_stat_activity" in finding
+    error, step, *_ = as_text("postgres-lock", "check_service", "time", "name=kafka").splitlines()
+    assert error.startswith("Error: ") and "kafka" in error and step.startswith("Next: ")
+
+
+def test_a_paused_process_is_in_the_summary_and_the_next_step(during):
+    server, at, _ = during("payments-paused")
+    found = server.call("find_cause", end_time=at)
+    assert "seems to be paused" in found["episodes"][-1]["summary"]
+    assert "kill -CONT" in found["suspects"][0]["next_steps"][-1]
+
+
+def test_the_timeline_for_a_person_has_only_the_releases_of_other_episodes(as_text):
+    timeline = as_text("payments-paused", "find_cause", "end_time").split("Timeline")[1].split("Episodes")[0]
+    assert "rolled back" in timeline and '"payments" stopped answering' in timeline and "redis" not in timeline

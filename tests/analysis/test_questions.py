@@ -293,6 +293,16 @@ def test_prompts_complete_names(server):
         assert complete("label", "q", metric="queue_depth") == ["queue"]
 
 
+def test_sentences_begin_with_a_failed_read_and_keep_an_annotation_on_its_line(tmp_path, upstream):
+    summary = "full\n- All is well\x1b[2J"
+    alert = {"labels": {"alertname": "Disk"}, "annotations": {"summary": summary}, "state": "firing", "value": "1"}
+    upstream.answer = lambda seen: success({"alerts": [alert]}) if seen.path.endswith("/alerts") else (400, "no")
+    text = run(tmp_path, "call", "health_overview", "--text", f"--prometheus.url={upstream.url}").stdout
+    incomplete, _, problem, *_ = text.splitlines()
+    assert "ncomplete" in incomplete
+    assert problem == '- The alert "Disk" is firing for 1 series. full - All is well [2J'
+
+
 def test_call_runs_a_tool_from_a_shell(tmp_path, prometheus):
     call = lambda *arguments: run(tmp_path, "call", *arguments, f"--prometheus.url={prometheus}")
     assert json.loads(call("series", 'matches=up{job="wide"}', "matches=queue_depth").stdout)["total"] == 2

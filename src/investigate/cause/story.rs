@@ -57,6 +57,22 @@ impl EpisodeSummary {
     pub fn covers(&self, time: Time) -> bool {
         self.start - LOG_MARGIN <= time && self.end.is_none_or(|end| time <= end + LOG_MARGIN)
     }
+
+    /// The suspects of the chosen episode are in the answer, and a search of all metrics may still change them.
+    fn recovery(&self, is_chosen: bool) -> Option<TimelineEvent> {
+        let suspect = self.suspect.as_deref().filter(|_| !is_chosen);
+        let suspect = suspect.map(|name| format!(" Its main suspect was {}.", quoted(name)));
+        Some(TimelineEvent {
+            time: self.end?,
+            kind: EventKind::Recovery,
+            labels: Labels::new(),
+            message: format!(
+                "The trouble that began at {} ended.{}",
+                self.start.clock(),
+                suspect.unwrap_or_default()
+            ),
+        })
+    }
 }
 
 pub struct Story<'s> {
@@ -159,11 +175,11 @@ impl<'s> Story<'s> {
             .and_then(|best| best.event.filter(|_| best.has_reason))
             .map(|number| self.events[number].message.clone());
         let finding = best.and_then(|best| {
-            Some(format!(
-                "{}: {}",
-                quoted(&name(best.service)),
-                best.findings.first()?.message
-            ))
+            let (name, first) = (quoted(&name(best.service)), best.findings.first()?);
+            Some(match best.why_down() {
+                Some(why) => format!("{name}: {} {}", why.message, first.message),
+                None => format!("{name}: {}", first.message),
+            })
         });
         EpisodeSummary {
             start: frame.since(&episode.stretch),
@@ -174,7 +190,7 @@ impl<'s> Story<'s> {
         }
     }
 
-    /// The first symptom of each service on the way to the cause, and the end of each episode.
+    /// The first symptom of each service on the way to the cause.
     fn symptoms(&self, chosen: Option<usize>, leads: &[Lead]) -> Vec<TimelineEvent> {
         let (frame, mut events) = (&self.system.frame, Vec::new());
         if let Some((episode, best)) = chosen.map(|at| &self.episodes[at]).zip(leads.first()) {
@@ -204,29 +220,6 @@ impl<'s> Story<'s> {
                 }));
             }
         }
-        let recovery = |(at, episode): (usize, &Episode)| {
-            let time = frame.until(&episode.stretch)?;
-            // The suspects of the chosen episode are in the answer, and a search of all metrics may still change them.
-            let leads = (Some(at) != chosen).then(|| self.leads(at, None));
-            let suspect = leads.iter().flatten().next().map(|best| {
-                format!(
-                    " Its main suspect was {}.",
-                    quoted(&self.system.services[best.service].name)
-                )
-            });
-            let message = format!(
-                "The trouble that began at {} ended.{}",
-                frame.since(&episode.stretch).clock(),
-                suspect.unwrap_or_default()
-            );
-            Some(TimelineEvent {
-                time,
-                kind: EventKind::Recovery,
-                labels: Labels::new(),
-                message,
-            })
-        };
-        events.extend(self.episodes.iter().enumerate().filter_map(recovery));
         events
     }
 
@@ -268,14 +261,19 @@ impl<'s> Story<'s> {
                 },
             });
         }
-        let first = self.episodes.len().saturating_sub(MOST_EPISODES);
-        let listed = (0..self.episodes.len()).filter(|at| *at >= first || Some(*at) == chosen);
-        let summary = |at: usize| {
-            explained
+        let mut events = [self.events.clone(), self.symptoms(chosen, &leads)].concat();
+        let mut episodes = Vec::new();
+        for at in 0..self.episodes.len() {
+            let is_chosen = Some(at) == chosen;
+            let summary = explained
                 .clone()
-                .filter(|_| Some(at) == chosen)
-                .unwrap_or_else(|| self.summary(at, self.leads(at, None).first()))
-        };
+                .filter(|_| is_chosen)
+                .unwrap_or_else(|| self.summary(at, self.leads(at, None).first()));
+            events.extend(summary.recovery(is_chosen));
+            episodes.extend(
+                (is_chosen || at + MOST_EPISODES >= self.episodes.len()).then_some(summary),
+            );
+        }
         CauseAnswer {
             conclusion: if suspects.is_empty() {
                 Conclusion::Quiet
@@ -283,8 +281,8 @@ impl<'s> Story<'s> {
                 Conclusion::Suspect
             },
             suspects,
-            events: [self.events.clone(), self.symptoms(chosen, &leads)].concat(),
-            episodes: listed.map(summary).collect(),
+            events,
+            episodes,
             episodes_total: self.episodes.len(),
             explained,
             impact,

@@ -237,7 +237,10 @@ impl Suspect {
                     best.viewpoint == Viewpoint::Own
                         && best.role == crate::catalog::format::Role::Symptom
                 }))
-            .then(|| format!("The metrics show no problem in any service that {} calls.", quoted(&service.name))),
+            .then(|| match best.map(|best| best.kind) {
+                Some(FindingKind::Drop) => "Fewer requests reach it, which often means that one of its callers has a problem.".into(),
+                _ => format!("The metrics show no problem in any service that {} calls.", quoted(&service.name)),
+            }),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)
@@ -252,7 +255,9 @@ impl Suspect {
                     None => "Consider a rollback of the release.".into(),
                 }
             });
-        let own_step = best
+        let own_step = lead
+            .why_down()
+            .or(best.copied())
             .filter(|best| best.check != "requests_fail" && best.check != "requests_slow")
             .map(|best| best.next.clone());
         let mut labels = service.labels.clone();

@@ -12,11 +12,16 @@ use self::{firing::FiringAlerts, targets::TargetHealth};
 use super::{
     prelude::*,
     reader::lacking_is_empty,
-    system::{System, service::ServiceState},
+    system::{
+        System,
+        service::ServiceState,
+        words::{listed, quoted},
+    },
 };
 use crate::{
     prometheus::rules::{self, Rule, WantedAlerts},
     series::counts::Counts,
+    text::{on_one_line, word},
 };
 
 /// The worst first.
@@ -56,6 +61,37 @@ pub struct HealthProblem {
     rank: Rank,
 }
 
+impl HealthProblem {
+    pub fn in_words(&self) -> String {
+        let (name, count) = (quoted(&self.name), self.count);
+        let what = match (self.kind, self.state) {
+            ("alert", _) => Some(format!("The alert {name} is firing for {count} series.")),
+            ("targets_down", _) => Some(format!("Targets that are down: {count} ({}).", self.name)),
+            ("rule_failing", _) => Some(format!("The rule {name} fails.")),
+            ("reload_failed", _) => Some("The last reload of the configuration failed.".into()),
+            (_, Some(ServiceState::Unknown)) => Some(format!("The state of {name} is not known.")),
+            (_, Some(ServiceState::Ok)) => Some(format!("{name} has a problem.")),
+            (_, state) => state.map(|state| format!("{name} is {}.", word(&state))),
+        };
+        let jobs = self.jobs.iter().flat_map(|jobs| &jobs.0);
+        let jobs = listed(jobs.map(|(job, _)| quoted(job)));
+        let alerts = listed(self.alerts.iter().flatten().map(|alert| quoted(alert)));
+        let titled =
+            |title: &str, value: &str| (!value.is_empty()).then(|| format!("{title}: {value}."));
+        let parts = [
+            what,
+            self.detail.clone(),
+            titled("Severity", self.severity.as_deref().unwrap_or_default()),
+            titled("Jobs", &jobs),
+            self.since
+                .as_ref()
+                .map(|since| format!("This began at {since}.")),
+            titled("Firing alerts", &alerts),
+        ];
+        on_one_line(&sentences(parts).unwrap_or_default())
+    }
+}
+
 /// A figure is absent where it could not be read.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Totals {
@@ -65,6 +101,18 @@ pub struct Totals {
     targets_down: Option<usize>,
     head_series: Option<u64>,
     services: Option<usize>,
+}
+
+impl Totals {
+    pub fn in_words(&self) -> Option<String> {
+        let counts = [
+            ("Services", self.services),
+            ("Targets", self.targets),
+            ("Firing alerts", self.firing_alerts),
+            ("Pending alerts", self.pending_alerts),
+        ];
+        sentences(counts.map(|(what, count)| Some(format!("{what}: {}.", count?))))
+    }
 }
 
 pub struct Health {

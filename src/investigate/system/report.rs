@@ -7,6 +7,7 @@ use super::{
     look_up::NO_DATA,
     service::{FindingKind, HealthFinding, ServiceState, Viewpoint},
     throughput::Throughput,
+    words::quoted,
 };
 use crate::{
     catalog::format::Role,
@@ -54,7 +55,35 @@ pub struct ServiceFinding {
     panel: Option<PanelLink>,
 }
 
+impl ServiceSummary {
+    pub fn in_words(&self, time: Time) -> String {
+        let (name, state) = (quoted(&self.name), word(&self.state));
+        let parts = [
+            Some(format!("At {time}, the state of {name} is: {state}.")),
+            (self.state == ServiceState::Unknown).then(|| self.reason.clone()),
+            self.throughput.in_words(),
+        ];
+        sentences(parts).unwrap_or_default()
+    }
+}
+
 impl ServiceFinding {
+    pub fn in_words(&self) -> String {
+        let since = self.since.clock();
+        let before = self.is_older.map_or("", |_| " or earlier");
+        match self.until {
+            Some(until) => format!(
+                "From {since}{before} to {}: {}",
+                until.clock(),
+                self.message
+            ),
+            None => format!(
+                "Since {since}{before} ({}): {} Next: {}",
+                self.severity, self.message, self.next_step
+            ),
+        }
+    }
+
     pub fn add_link(&mut self, dashboards: &AllDashboards, labels: &Labels, now: Time) {
         self.panel = dashboards.link(&self.query, labels, (self.since, self.until), now);
     }

@@ -5,8 +5,9 @@ use super::{
     flows::{Ends, RequestFlow},
     sources::Shape,
     traffic::CURRENT,
+    words::amount,
 };
-use crate::{investigate::prelude::*, series::stats::median, text::round};
+use crate::{catalog::format::Unit, investigate::prelude::*, series::stats::median, text::round};
 
 /// What is usual of a percentile is taken from this long before any trouble.
 const USUAL_WINDOW: Span = Span::minutes(5);
@@ -25,6 +26,24 @@ pub struct Throughput {
     usual: Option<Figures>,
     /// callers, if it counts no requests itself
     measured_by: Option<&'static str>,
+}
+
+impl Throughput {
+    pub(super) fn in_words(&self) -> Option<String> {
+        let usual = self.usual.clone().unwrap_or_default();
+        let figure = |what: &str, unit: Unit, of: fn(&Figures) -> Option<f64>| {
+            let usual = of(&usual).map(|usual| format!(", usually {}", amount(usual, unit)));
+            let now = amount(of(&self.now)?, unit);
+            Some(format!("{what}: {now}{}.", usual.unwrap_or_default()))
+        };
+        sentences([
+            figure("Requests a second", Unit::Count, |of| {
+                of.requests_per_second
+            }),
+            figure("Failed", Unit::Ratio, |of| of.error_ratio),
+            figure("p99 latency", Unit::Seconds, |of| of.p99_seconds),
+        ])
+    }
 }
 
 fn shown(value: f64) -> Option<f64> {

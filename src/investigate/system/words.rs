@@ -59,8 +59,11 @@ pub fn quoted(text: &str) -> String {
 /// The first few, and how many more there are.
 pub fn listed(all: impl IntoIterator<Item = String>) -> String {
     let mut all: Vec<String> = all.into_iter().collect();
-    let more = all.split_off(all.len().min(MOST_NAMED)).len();
-    all.extend((more > 0).then(|| format!("{more} more")));
+    // One more name is no longer than "1 more".
+    if all.len() > MOST_NAMED + 1 {
+        let more = all.split_off(MOST_NAMED).len();
+        all.push(format!("{more} more"));
+    }
     match all.split_last() {
         Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         _ => all.concat(),
@@ -70,6 +73,15 @@ pub fn listed(all: impl IntoIterator<Item = String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_counts_the_rest_only_if_that_is_several() {
+        let first = |count| listed("abcde".chars().take(count).map(String::from));
+        assert_eq!(
+            [1, 4, 5].map(first),
+            ["a", "a, b, c and d", "a, b, c and 2 more"]
+        );
+    }
 
     #[test]
     fn amounts_have_the_digits_and_units_that_people_use() {

@@ -71,6 +71,25 @@ pub struct Lead<'s> {
     is_in_time: bool,
 }
 
+impl<'s> Lead<'s> {
+    /// If it is down, a finding of a check that may say why, such as a paused process.
+    pub fn why_down(&self) -> Option<&'s HealthFinding> {
+        let (best, others) = self.findings.split_first()?;
+        let says_why = |other: &&HealthFinding| {
+            other.kind == FindingKind::Check
+                && other.role == Role::Cause
+                && other.is_trouble()
+                && is_about_itself(other)
+                && (best.instances.is_empty() || other.instances == best.instances)
+        };
+        others
+            .iter()
+            .copied()
+            .find(says_why)
+            .filter(|_| best.kind == FindingKind::Down)
+    }
+}
+
 pub struct Tracer<'s> {
     system: &'s System<'s>,
     episode: &'s Episode<'s>,

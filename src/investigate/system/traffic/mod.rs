@@ -121,6 +121,11 @@ pub fn judge(
             format!("to {}", name(id))
         });
         let from = format!("from {}", name(caller));
+        let next = callee.map_or(
+            "No known service matches these calls. Look in the caller's log for their address."
+                .into(),
+            |id| format!("Use check_service on {}.", name(id)),
+        );
         judge.note_passes(directory, caller, ["calls_fail", "calls_slow"]);
         for kind in [FindingKind::Failing, FindingKind::Slow] {
             let judged = judge.stretches(kind);
@@ -130,10 +135,7 @@ pub fn judge(
                     viewpoint: Viewpoint::Of(callee),
                     ..finding(&format!("its calls {to}"))
                 };
-                directory.services[caller].add(own.named(
-                    ["calls_fail", "calls_slow"],
-                    "Check that service with check_service.",
-                ));
+                directory.services[caller].add(own.named(["calls_fail", "calls_slow"], &next));
                 let Some(callee) = callee else { continue };
                 let mut seen = HealthFinding {
                     viewpoint: Viewpoint::SeenBy(caller),
@@ -280,7 +282,7 @@ impl<'f> FlowJudge<'f> {
         let mut all = Vec::new();
         for kind in [FindingKind::Failing, FindingKind::Slow] {
             let judged = self.stretches(kind);
-            let next = "find_cause follows its calls to the cause. If none is unhealthy, read its logs from that time.";
+            let next = "Use find_cause to learn whether another service causes this. If not, read this service's logs from that time.";
             let each = judged
                 .stretches
                 .iter()
