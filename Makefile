@@ -32,7 +32,7 @@ debug: docs-if-reachable
 
 # BINARY=FILE, here and for package, takes a program that is already built.
 demo: $(if $(BINARY),,docs-if-reachable)
-	scripts/install.sh prometheus & $(if $(BINARY),,CARGO_INCREMENTAL=0 cargo build --locked &&) wait $$!
+	@scripts/install.sh prometheus & $(if $(BINARY),,CARGO_INCREMENTAL=0 cargo build --locked &&) wait $$!
 	python3 -m demo $(or $(BINARY),target/debug/prometheus-mcp)
 
 # FAULT=NAME puts in a fault. OPTIONS go to python -m lab.

@@ -48,6 +48,7 @@ def show_missing_alert(url: str, end: str) -> None:
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
     show([f"Suggested new rule: {best['alert']}. It fires when this is true: {best['why'].split('. ')[0]}."])
+    show(["This rule watches the ingress, so it fires for failures in any service behind the ingress."])
     show([f"It would have fired {delay} s after the errors began. False alerts in the recording: {false_alerts}."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])
@@ -69,7 +70,7 @@ def walk_through(url: str) -> str:
     show([f"{one['message']} {one['next_step']}" for one in health["structuredContent"]["findings"][:2]])
     whole = {"start_time": clock(truth["start"]), "end_time": clock(truth["end"])}
     episodes = call(url, "What happened in that half hour?", "find_cause", **whole)["structuredContent"]["episodes"]
-    show([f"{one['start'][11:19]} {one['summary']}" for one in episodes])
+    show([f"From {one['start'][11:19]} to {one['end'][11:19]}, {one['summary']}" for one in episodes])
     end = clock(faults[FAULT]["end"] + 120)
     chart = call(url, "Show me.", "plot", query=ERRORS, start_time=whole["start_time"], end_time=end, marks=True)
     CHART.parent.mkdir(exist_ok=True)

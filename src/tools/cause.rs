@@ -180,13 +180,13 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
         Conclusion::Suspect | Conclusion::OnlyMovement
     );
     let lead = sentences([
+        verdict(answer).or(onset.map(|onset| format!("The trouble starts at about {onset}."))),
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
                 "The condition of the alert {:?} became true at about {time}.",
                 clip(name, 200)
             )
         }),
-        verdict(answer).or(onset.map(|onset| format!("The trouble starts at about {onset}."))),
         answer.impact.as_ref().map(|impact| impact.summary.clone()),
     ]);
     let mut text = lead.unwrap_or_default();
@@ -284,7 +284,7 @@ fn coverage(answer: &CauseAnswer) -> String {
     });
     let parts = [
         Some(format!(
-            "{what} from {start} to {}, with a step of {}.",
+            "{what} from {start} to {}, with a step of {}. Start times are approximate.",
             grid.end, grid.step
         )),
         (measures_not_read > 0).then(|| {
@@ -331,7 +331,7 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
                 _ = write!(text, "\n  Panel: {url}");
             }
             if place == 0 {
-                _ = write!(text, "\n  {}", clip(evidence.query.as_str(), 600));
+                _ = write!(text, "\n  Query: {}", clip(evidence.query.as_str(), 600));
             }
         }
         if place == 0 && answer.conclusion == Conclusion::Suspect {
@@ -383,7 +383,7 @@ fn write_history(text: &mut String, answer: &CauseAnswer, timeline: &[TimelineEv
     if !timeline.is_empty() {
         _ = write!(
             text,
-            "\n\nTimeline ({} of {} events):",
+            "\n\nTimeline (the {} most relevant of {} events):",
             timeline.len(),
             answer.events.len()
         );

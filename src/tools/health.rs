@@ -53,7 +53,7 @@ impl Tool for HealthOverview {
             ),
             (
                 shows_no_alerting,
-                "This back end shows no rules and no ALERTS series. If your alerts are evaluated \
+                "This back end shows no rules, and no ALERTS series at this time. If your alerts are evaluated \
                  elsewhere, check there: some may be firing.",
             ),
             (
@@ -62,11 +62,11 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "You asked about a past time. Prometheus keeps only the latest errors of scrapes and rules, so this answer cannot show them.",
+                "For a past time, Prometheus has no error messages of failed scrapes or rules.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));
-        let caveats = sentences(caveats.into_iter().chain([uncovered(&without_alert)]));
+        let caveats = sentences([uncovered(&without_alert)].into_iter().chain(caveats));
         let overview = |shown: usize| Overview {
             time: reader.now(),
             problems: problems[..shown].to_vec(),
@@ -87,7 +87,9 @@ impl Tool for HealthOverview {
 
 impl Overview {
     fn in_words(&self) -> String {
-        let title = match self.total {
+        let (heartbeats, problems): (Vec<_>, Vec<_>) =
+            self.problems.iter().partition(|one| one.is_heartbeat());
+        let title = match self.total - heartbeats.len() {
             0 => format!("No problem was found at {}.", self.time),
             1 => format!("One problem was found at {}:", self.time),
             total => format!(
@@ -95,12 +97,12 @@ impl Overview {
                 self.time
             ),
         };
-        let problems = self
-            .problems
-            .iter()
-            .map(|one| format!("- {}", one.in_words()));
-        let lines = [title].into_iter().chain(problems);
-        Vec::from_iter(lines.chain(self.totals.in_words()).chain(self.note.clone())).join("\n")
+        let mut lines = vec![title];
+        lines.extend(problems.iter().map(|one| format!("- {}", one.in_words())));
+        lines.extend(self.totals.in_words());
+        lines.extend(heartbeats.iter().map(|one| one.in_words()));
+        lines.extend(self.note.clone());
+        lines.join("\n")
     }
 }
 

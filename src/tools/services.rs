@@ -1,5 +1,7 @@
 //! `list_services` and `check_service`.
 
+use std::collections::BTreeMap;
+
 use super::prelude::*;
 use crate::investigate::dashboards;
 use crate::investigate::system::{
@@ -216,14 +218,22 @@ impl ServiceHealth {
                     .map(|(name, state)| format!("{name:?} ({state})")),
             )
         };
-        let unknown = self.unknown.iter().map(|one| one.check.clone());
         for (title, names) in [
             ("It calls", with_states(&self.calls)),
             ("It is called by", with_states(&self.called_by)),
-            ("Checks that passed", self.passed.clone()),
-            ("Checks that could not be judged", unknown.collect()),
+            ("Checks that pass at this time", self.passed.clone()),
         ] {
             lines.extend((!names.is_empty()).then(|| format!("{title}: {}.", names.join(", "))));
+        }
+        let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+        for UnknownCheck { check, why } in &self.unknown {
+            by_reason.entry(why).or_default().push(check);
+        }
+        for (why, checks) in by_reason {
+            lines.push(format!(
+                "Checks without a result: {}. {why}",
+                checks.join(", ")
+            ));
         }
         Vec::from_iter(lines.iter().map(|line| on_one_line(line))).join("\n")
     }

@@ -207,6 +207,7 @@ def as_text(replays, tmp_path):
 def test_a_person_gets_the_health_in_sentences(as_text):
     title, first, *_ = as_text("checkout-bad-release", "health_overview", "time").splitlines()
     assert "problems were found at" in title and first.startswith('- "checkout" is degraded. 39% of its requests')
+    assert title.startswith("4 problems")  # The Watchdog alert is none.
     text = as_text("postgres-lock", "check_service", "time", "name=postgress")
     state, taken_for, finding, *_ = text.splitlines()
     assert 'the state of "postgres" is: degraded.' in state and "was taken to mean" in taken_for

@@ -252,6 +252,7 @@ def test_an_alert_is_explained(server):
 
 
 def test_health_is_worst_first(server):
+    stack.wait_for("two failed scrapes", lambda: server.call("check_service", name="payments")["state"] == "down")
     health = server.call("health_overview")
     names = [problem["name"] for problem in health["problems"]]
     # The failing replica of checkout shows once enough of it has been scraped.

@@ -162,8 +162,8 @@ impl SuspectEvidence {
 
 /// How to look at a service more closely, at a time when it had the trouble. `end` is that of the search.
 pub(super) fn check_step(service: &str, evidence: Option<&SuspectEvidence>, end: Time) -> String {
-    let time =
-        evidence.and_then(|best| Some(best.onset + Span((best.until? - best.onset).0 * 3 / 4)));
+    let time = evidence
+        .and_then(|best| Some(best.onset + Span::seconds((best.until? - best.onset).0 * 3 / 4000)));
     format!(
         "Confirm the suspect with check_service name={} time={}.",
         quoted(service),
@@ -241,6 +241,8 @@ impl Suspect {
                 Some(FindingKind::Drop) => "Fewer requests reach it, which often means that one of its callers has a problem.".into(),
                 _ => format!("The metrics show no problem in any service that {} calls.", quoted(&service.name)),
             }),
+            best.filter(|best| best.kind == FindingKind::Check && !best.is_trouble() && !lead.has_reason)
+                .map(|_| "This is weak evidence, because it often happens without harm.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)
@@ -297,11 +299,16 @@ impl Suspect {
             .collect(),
             evidence,
             runbook: None,
-            name: quoted(&service.name)
-                + &replica
-                    .as_ref()
-                    .map(|replica| format!(", {} {}", label(replica), quoted(replica)))
-                    .unwrap_or_default(),
+            name: match (&replica, service.kind()) {
+                (Some(replica), "machine") => format!("the machine {}", quoted(replica)),
+                (Some(replica), _) => format!(
+                    "{}, {} {}",
+                    quoted(&service.name),
+                    label(replica),
+                    quoted(replica)
+                ),
+                (None, _) => quoted(&service.name),
+            },
             replica,
         }
     }

@@ -62,8 +62,18 @@ pub struct HealthProblem {
 }
 
 impl HealthProblem {
+    /// The alert that kube-prometheus keeps firing. A name such as `WatchdogTimeout` is a real problem.
+    pub fn is_heartbeat(&self) -> bool {
+        self.kind == "alert"
+            && ["Watchdog", "DeadMansSwitch"].contains(&self.name.as_str())
+            && self.severity.as_deref() == Some("none")
+    }
+
     pub fn in_words(&self) -> String {
         let (name, count) = (quoted(&self.name), self.count);
+        if self.is_heartbeat() {
+            return format!("The alert {name} is meant to fire all the time. It is not a problem.");
+        }
         let what = match (self.kind, self.state) {
             ("alert", _) => Some(format!("The alert {name} is firing for {count} series.")),
             ("targets_down", _) => Some(format!("Targets that are down: {count} ({}).", self.name)),

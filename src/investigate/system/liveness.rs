@@ -326,9 +326,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
     let (rest, next) = match (is_down, witness) {
         (true, Witness::Fails(evidence)) => (
             match evidence {
-                FailureEvidence::CallsFail => {
-                    ". Requests from other services to this service also fail."
-                }
+                FailureEvidence::CallsFail => ". Its callers also report failed requests.",
                 FailureEvidence::OthersReportIt => {
                     ". Other components report problems with it too."
                 }
@@ -384,7 +382,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         query: Selector::metric(metric).matching(matchers).query(),
     };
     if is_all && stretch.is_ongoing {
-        service.forget_passes("The metrics for this check have no data at this time.");
+        service.forget_passes("The service gives no metrics at this time.");
     }
     service.findings.push(HealthFinding {
         check: "up".into(),

@@ -42,6 +42,8 @@ impl Throughput {
             }),
             figure("Failed", Unit::Ratio, |of| of.error_ratio),
             figure("p99 latency", Unit::Seconds, |of| of.p99_seconds),
+            self.measured_by
+                .map(|_| "These figures come from the metrics of its callers.".into()),
         ])
     }
 }
