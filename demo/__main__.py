@@ -48,7 +48,7 @@ def show_missing_alert(url: str, end: str) -> None:
     delay = best["backtest"]["caught"][-1]["after_seconds"]
     false_alerts = best["backtest"]["fired_outside"]
     show([f"Suggested new rule: {best['alert']}. It fires when this is true: {best['why'].split('. ')[0]}."])
-    show(["This rule watches the ingress, so it fires for failures in any service behind the ingress."])
+    show(["All requests enter the shop through traefik, so this one rule also covers checkout."])
     show([f"It would have fired {delay} s after the errors began. False alerts in the recording: {false_alerts}."])
     RULES.mkdir(exist_ok=True)
     (RULES / "rules.yml").write_text(found["rules"])
@@ -78,6 +78,7 @@ def walk_through(url: str) -> str:
     print(f"  The chart is in {CHART}")
     show_missing_alert(url, clock(faults[FAULT]["end"] + 120))
     print("\nThese were the main sentences of each answer. The whole answers are JSON, for an assistant to read.")
+    print("Each question covers a different time range, so the numbers for one fault can differ between answers.")
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
     print("Give it as end_time=TIME to find_cause, and as time=TIME to health_overview and check_service.")

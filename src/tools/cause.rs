@@ -13,7 +13,7 @@ use crate::{
         suspect::Suspect,
         timeline::{self, TimelineEvent},
     },
-    series::cause::{Confidence, EventKind, NOTABLE},
+    series::cause::{Confidence, NOTABLE},
     text::word,
 };
 
@@ -361,12 +361,11 @@ fn write_suspects(text: &mut String, answer: &CauseAnswer, suspects: &[Suspect])
     }
 }
 
-/// Other episodes that are over get one line each, so of their events only releases and reloads stay.
+/// Other episodes that are over get one line each. Their events would look like causes of this one.
 fn without_other_episodes(answer: &CauseAnswer) -> Vec<TimelineEvent> {
     let is_of_another = |event: &TimelineEvent| {
         let has_it = |episode: &EpisodeSummary| episode.covers(event.time);
-        event.kind > EventKind::ConfigReload
-            && answer.explained.as_ref().is_some_and(|own| !has_it(own))
+        answer.explained.as_ref().is_some_and(|own| !has_it(own))
             && answer
                 .episodes
                 .iter()

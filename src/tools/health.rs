@@ -62,7 +62,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "For a past time, Prometheus has no error messages of failed scrapes or rules.",
+                "This answer is about the past, and Prometheus does not store old error messages of scrapes or rules.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));

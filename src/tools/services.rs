@@ -209,7 +209,9 @@ impl ServiceHealth {
         lines.extend(self.note.clone());
         let as_line = |finding: &ServiceFinding| format!("- {}", finding.in_words());
         lines.extend(self.findings.iter().map(as_line));
-        lines.extend((!self.ended.is_empty()).then(|| "Problems that have ended:".into()));
+        lines.extend(
+            (!self.ended.is_empty()).then(|| "The latest problems that have ended:".into()),
+        );
         lines.extend(self.ended.iter().map(as_line));
         let with_states = |services: &Labels| {
             Vec::from_iter(
@@ -221,7 +223,10 @@ impl ServiceHealth {
         for (title, names) in [
             ("It calls", with_states(&self.calls)),
             ("It is called by", with_states(&self.called_by)),
-            ("Checks that pass at this time", self.passed.clone()),
+            (
+                "These checks found no problem at this time",
+                self.passed.clone(),
+            ),
         ] {
             lines.extend((!names.is_empty()).then(|| format!("{title}: {}.", names.join(", "))));
         }

@@ -223,6 +223,12 @@ def test_a_paused_process_is_in_the_summary_and_the_next_step(during):
     assert "kill -CONT" in found["suspects"][0]["next_steps"][-1]
 
 
-def test_the_timeline_for_a_person_has_only_the_releases_of_other_episodes(as_text):
+def test_the_timeline_for_a_person_leaves_out_other_episodes(as_text):
     timeline = as_text("payments-paused", "find_cause", "end_time").split("Timeline")[1].split("Episodes")[0]
-    assert "rolled back" in timeline and '"payments" stopped answering' in timeline and "redis" not in timeline
+    assert '"payments" stopped answering' in timeline and "redis" not in timeline and "version" not in timeline
+
+
+def test_a_service_that_only_loses_traffic_comes_after_those_that_fail(during):
+    server, at, _ = during("payments-paused")
+    names = [one["name"] for one in server.call("health_overview", time=at)["problems"] if one["kind"] == "service"]
+    assert (names[0], names[1], names[-1]) == ("payments", "checkout", "etcd")

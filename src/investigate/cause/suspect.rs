@@ -242,7 +242,7 @@ impl Suspect {
                 _ => format!("The metrics show no problem in any service that {} calls.", quoted(&service.name)),
             }),
             best.filter(|best| best.kind == FindingKind::Check && !best.is_trouble() && !lead.has_reason)
-                .map(|_| "This is weak evidence, because it often happens without harm.".into()),
+                .map(|_| "Its evidence is weak, because such a change is often harmless.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)

@@ -93,9 +93,10 @@ impl HealthProblem {
             self.detail.clone(),
             titled("Severity", self.severity.as_deref().unwrap_or_default()),
             titled("Jobs", &jobs),
-            self.since
-                .as_ref()
-                .map(|since| format!("This began at {since}.")),
+            titled(
+                "Start of the problem",
+                self.since.as_deref().unwrap_or_default(),
+            ),
             titled("Firing alerts", &alerts),
         ];
         on_one_line(&sentences(parts).unwrap_or_default())

@@ -101,9 +101,13 @@ impl System<'_> {
             let has_cause = service
                 .ongoing()
                 .any(|finding| finding.is_trouble() && finding.role == Role::Cause);
+            let only_loses_traffic = service
+                .ongoing()
+                .all(|finding| !finding.is_trouble() || finding.kind == FindingKind::Drop);
             (
                 service.state,
                 !has_cause,
+                only_loses_traffic,
                 is_passed_on,
                 service.watches_others() || service.is_external,
                 &service.name,
