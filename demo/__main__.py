@@ -42,7 +42,7 @@ def clock(seconds: int) -> str:
 
 
 def show_missing_alert(url: str, end: str) -> None:
-    found = call(url, "Which incidents had no alert?", "suggest_alerts", end_time=end)["structuredContent"]
+    found = call(url, "Which incidents up to then had no alert?", "suggest_alerts", end_time=end)["structuredContent"]
     show([f"{one['start'][11:19]} {one['service']}: no alert fired. {one['summary']}" for one in found["uncovered"]])
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
@@ -70,7 +70,9 @@ def walk_through(url: str) -> str:
     show([f"{one['message']} {one['next_step']}" for one in health["structuredContent"]["findings"][:2]])
     whole = {"start_time": clock(truth["start"]), "end_time": clock(truth["end"])}
     episodes = call(url, "What happened in that half hour?", "find_cause", **whole)["structuredContent"]["episodes"]
-    show([f"From {one['start'][11:19]} to {one['end'][11:19]}, {one['summary']}" for one in episodes])
+    for one in episodes:
+        service, summary = one["summary"].split(": ", 1)
+        show([f"From {one['start'][11:19]} to {one['end'][11:19]}, main suspect {service}. {summary}"])
     end = clock(faults[FAULT]["end"] + 120)
     chart = call(url, "Show me.", "plot", query=ERRORS, start_time=whole["start_time"], end_time=end, marks=True)
     CHART.parent.mkdir(exist_ok=True)

@@ -181,6 +181,8 @@ pub enum TimeError {
     NotADuration(String),
     #[error("{0:?} is not a time; {FORMS}")]
     NotATime(String),
+    #[error("{0:?} has no date; {FORMS}")]
+    NoDate(String),
     #[error("{text} looks like epoch milliseconds or finer; as epoch seconds it is {seconds}")]
     TooFine { text: String, seconds: String },
 }
@@ -246,8 +248,8 @@ impl When {
     }
 }
 
-const FORMS: &str = "write epoch seconds (1735689600), RFC 3339 with a zone (2025-01-01T00:00:00Z), a duration meaning \
-    ago (5m, 1h30m, 7d; units are lower case), now, now-1h or now+1h";
+const FORMS: &str = "write epoch seconds (1735689600), RFC 3339 with a zone (2025-01-01T00:00:00Z), a duration before \
+    now (5m, 1h30m, 7d; units are lower case), now, now-1h or now+1h";
 
 impl FromStr for When {
     type Err = TimeError;
@@ -288,7 +290,10 @@ impl FromStr for When {
         (relative
             .map(Self::FromNow)
             .or_else(|| Time::parse(text).map(Self::At)))
-        .ok_or_else(|| TimeError::NotATime(text.into()))
+        .ok_or_else(|| match text.find(':') {
+            Some(1 | 2) => TimeError::NoDate(text.into()),
+            _ => TimeError::NotATime(text.into()),
+        })
     }
 }
 
@@ -389,6 +394,13 @@ mod tests {
 
     fn read(text: &str) -> Result<Time, TimeError> {
         text.parse::<When>().map(|when| when.resolve(NOW))
+    }
+
+    #[test]
+    fn a_time_of_day_is_told_that_it_needs_a_date() {
+        for text in ["02:33:00", "9:30"] {
+            assert_eq!(read(text), Err(TimeError::NoDate(text.into())));
+        }
     }
 
     #[test]

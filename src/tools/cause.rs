@@ -86,7 +86,7 @@ impl Tool for FindCause {
         let mut answer = cause::find(cx.reader("metrics").without_remarks(), &question).await?;
         add_runbooks(&mut answer, &cx.services.runbooks);
         add_links(cx, &mut answer).await;
-        Ok(render(cx, &answer))
+        Ok(render(cx, &answer, start.is_some()))
     }
 }
 
@@ -132,7 +132,7 @@ async fn add_links(cx: &Context<'_>, answer: &mut CauseAnswer) {
     }
 }
 
-fn render(cx: &Context<'_>, answer: &CauseAnswer) -> Reply<Causes> {
+fn render(cx: &Context<'_>, answer: &CauseAnswer, has_range: bool) -> Reply<Causes> {
     let first = answer
         .suspects
         .first()
@@ -171,15 +171,19 @@ fn render(cx: &Context<'_>, answer: &CauseAnswer) -> Reply<Causes> {
     });
     reply
         .with_null_in_each("episodes", "end")
-        .with_text(in_words(answer, onset, around))
+        .with_text(in_words(answer, onset, around, has_range))
 }
 
-fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time) -> String {
+fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time, has_range: bool) -> String {
     let is_named = matches!(
         answer.conclusion,
         Conclusion::Suspect | Conclusion::OnlyMovement
     );
+    let total = answer.episodes_total;
     let lead = sentences([
+        (has_range && total > 1 && answer.explained.is_some()).then(|| {
+            format!("There were {total} episodes of trouble, which are listed at the end. This answer explains one of them.")
+        }),
         verdict(answer).or(onset.map(|onset| format!("The trouble starts at about {onset}."))),
         answer.alert.as_ref().zip(answer.time).map(|(name, time)| {
             format!(
@@ -382,7 +386,7 @@ fn write_history(text: &mut String, answer: &CauseAnswer, timeline: &[TimelineEv
     if !timeline.is_empty() {
         _ = write!(
             text,
-            "\n\nTimeline (the {} most relevant of {} events):",
+            "\n\nTimeline ({} of the {} events in the range):",
             timeline.len(),
             answer.events.len()
         );

@@ -62,7 +62,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "This answer is about the past, and Prometheus does not store old error messages of scrapes or rules.",
+                "This answer leaves out failing rules and the error messages of scrapes, because Prometheus has those only for the present.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));
@@ -99,7 +99,8 @@ impl Overview {
         };
         let mut lines = vec![title];
         lines.extend(problems.iter().map(|one| format!("- {}", one.in_words())));
-        lines.extend(self.totals.in_words());
+        let has_samples = problems.iter().all(|one| one.kind != "no_recent_samples");
+        lines.extend(self.totals.in_words().filter(|_| has_samples));
         lines.extend(heartbeats.iter().map(|one| one.in_words()));
         lines.extend(self.note.clone());
         lines.join("\n")

@@ -242,7 +242,7 @@ impl Suspect {
                 _ => format!("The metrics show no problem in any service that {} calls.", quoted(&service.name)),
             }),
             best.filter(|best| best.kind == FindingKind::Check && !best.is_trouble() && !lead.has_reason)
-                .map(|_| "Its evidence is weak, because such a change is often harmless.".into()),
+                .map(|_| "The evidence is weak: healthy systems often show it too.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)

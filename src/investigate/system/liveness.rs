@@ -382,7 +382,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         query: Selector::metric(metric).matching(matchers).query(),
     };
     if is_all && stretch.is_ongoing {
-        service.forget_passes("The service gives no metrics at this time.");
+        service.forget_passes("Checks are not judged while the service's own metrics are missing.");
     }
     service.findings.push(HealthFinding {
         check: "up".into(),
