@@ -38,6 +38,6 @@ checks:
     about: instance
     optional: true
     message: The certificate of {instance} has {value} left before it expires.
-    next: Renew it, and reload the server.
+    next: Renew the certificate, and reload the server.
 questions:
   - {words: certificate expiry days left, query: (probe_ssl_earliest_cert_expiry - time()) / 86400}

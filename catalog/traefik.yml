@@ -26,4 +26,4 @@ checks:
     below: 604800
     optional: true
     message: The certificate of {cn} has {value} left.
-    next: Renew it. With ACME, Traefik's log says why that failed.
+    next: Renew the certificate. With ACME, Traefik's log says why the renewal failed.

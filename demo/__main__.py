@@ -83,7 +83,7 @@ def walk_through(url: str) -> str:
     print("Each question covers a different time range, so the numbers for one fault can differ between answers.")
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
-    print("Give it as end_time=TIME to find_cause, and as time=TIME to health_overview and check_service.")
+    print("For health_overview and check_service, write time=TIME. For find_cause, write end_time=TIME.")
     print("With --text, these three tools answer in sentences instead of JSON. docs/tools.md lists all the tools.")
     return now
 

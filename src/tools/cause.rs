@@ -86,7 +86,7 @@ impl Tool for FindCause {
         let mut answer = cause::find(cx.reader("metrics").without_remarks(), &question).await?;
         add_runbooks(&mut answer, &cx.services.runbooks);
         add_links(cx, &mut answer).await;
-        Ok(render(cx, &answer, start.is_some()))
+        Ok(render(cx, &answer, &question))
     }
 }
 
@@ -132,7 +132,7 @@ async fn add_links(cx: &Context<'_>, answer: &mut CauseAnswer) {
     }
 }
 
-fn render(cx: &Context<'_>, answer: &CauseAnswer, has_range: bool) -> Reply<Causes> {
+fn render(cx: &Context<'_>, answer: &CauseAnswer, question: &CauseQuestion) -> Reply<Causes> {
     let first = answer
         .suspects
         .first()
@@ -171,17 +171,28 @@ fn render(cx: &Context<'_>, answer: &CauseAnswer, has_range: bool) -> Reply<Caus
     });
     reply
         .with_null_in_each("episodes", "end")
-        .with_text(in_words(answer, onset, around, has_range))
+        .with_text(in_words(answer, question, onset, around))
 }
 
-fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time, has_range: bool) -> String {
+fn in_words(
+    answer: &CauseAnswer,
+    question: &CauseQuestion,
+    onset: Option<Time>,
+    around: Time,
+) -> String {
     let is_named = matches!(
         answer.conclusion,
         Conclusion::Suspect | Conclusion::OnlyMovement
     );
     let total = answer.episodes_total;
+    let has_ended_after = |time| {
+        answer
+            .explained
+            .as_ref()
+            .is_some_and(|episode| episode.end > Some(time))
+    };
     let lead = sentences([
-        (has_range && total > 1 && answer.explained.is_some()).then(|| {
+        (question.start.is_some() && total > 1 && answer.explained.is_some()).then(|| {
             format!("There were {total} episodes of trouble, which are listed at the end. This answer explains one of them.")
         }),
         verdict(answer).or(onset.map(|onset| format!("The trouble starts at about {onset}."))),
@@ -192,6 +203,9 @@ fn in_words(answer: &CauseAnswer, onset: Option<Time>, around: Time, has_range: 
             )
         }),
         answer.impact.as_ref().map(|impact| impact.summary.clone()),
+        question.time.filter(|time| question.end.is_none() && has_ended_after(*time)).map(|time| {
+            format!("This answer also uses data from after {time}. To leave that out, give end_time instead of time.")
+        }),
     ]);
     let mut text = lead.unwrap_or_default();
     write_suspects(

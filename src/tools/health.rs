@@ -62,7 +62,7 @@ impl Tool for HealthOverview {
             ),
             (
                 reader.is_past(),
-                "This answer leaves out failing rules and the error messages of scrapes, because Prometheus has those only for the present.",
+                "This answer does not show errors of rule evaluations or the error messages of scrapes. Prometheus keeps no history of them.",
             ),
         ];
         let caveats = caveats.map(|(is_so, text)| is_so.then(|| text.into()));

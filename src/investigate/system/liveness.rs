@@ -342,7 +342,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         ),
         (false, Witness::Answers) if is_scrape => (
             ", but the service still answers its clients. Only its metrics are missing.",
-            "Restart or repair what serves its metrics. list_targets has the scrape's error.",
+            "Restart or repair its exporter or metrics endpoint. list_targets has the scrape's error.",
         ),
         (false, Witness::Answers) => (
             ", but the service still answers its clients.",
@@ -382,7 +382,7 @@ fn report(service: &mut MonitoredService, outage: Outage, witness: Witness) {
         query: Selector::metric(metric).matching(matchers).query(),
     };
     if is_all && stretch.is_ongoing {
-        service.forget_passes("Checks are not judged while the service's own metrics are missing.");
+        service.forget_passes("The service's own metrics are missing at this time.");
     }
     service.findings.push(HealthFinding {
         check: "up".into(),
