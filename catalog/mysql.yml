@@ -31,7 +31,7 @@ checks:
     value: max(mysql_global_status_threads_connected)
     limit: max(mysql_global_variables_max_connections)
     above: 0.8
-    message: "MySQL is short of free connections: {value} are in use, usually {usual}. The limit is {limit}, and an administrator may open one more."
+    message: "MySQL has {value} connections, usually {usual}. From {limit} connections on, it lets only an administrator connect."
     next: Run SHOW PROCESSLIST to see which clients hold the connections.
   - id: mysql_refused_connections
     value: sum(rate(mysql_global_status_connection_errors_total{error="max_connections"}[30s]))

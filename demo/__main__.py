@@ -42,7 +42,9 @@ def clock(seconds: int) -> str:
 
 
 def show_missing_alert(url: str, end: str) -> None:
-    found = call(url, "Which incidents up to then had no alert?", "suggest_alerts", end_time=end)["structuredContent"]
+    found = call(
+        url, "Which incidents had no alert, up to the end of the checkout errors?", "suggest_alerts", end_time=end
+    )["structuredContent"]
     show([f"{one['start'][11:19]} {one['service']}: no alert fired. {one['summary']}" for one in found["uncovered"]])
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]

@@ -124,7 +124,7 @@ pub struct ServiceHealth {
     findings: Vec<ServiceFinding>,
     passed: Vec<String>,
     unknown: Vec<UnknownCheck>,
-    /// The latest findings that have ended since the start of the range
+    /// Findings that have ended since the start of the range, possible causes first
     ended: Vec<ServiceFinding>,
     /// By instance, its machine
     machines: Labels,
@@ -155,7 +155,8 @@ impl Tool for CheckService {
         };
         let service = &system.services[id];
         let summary = system.summary(id, system.throughput(reader, &[id]).await.remove(0));
-        let (mut findings, mut ended) = (system.findings(id), system.past_findings(id));
+        let (mut findings, (mut ended, more_ended)) =
+            (system.findings(id), system.past_findings(id));
         if findings.len() + ended.len() > 0
             && let Some(all) =
                 dashboards::read(reader.within(Share::Small), &cx.services.dashboards).await
@@ -172,6 +173,9 @@ impl Tool for CheckService {
                 clip(&self.name, 200),
                 service.name
             )
+        });
+        let left_out = (more_ended > 0).then(|| {
+            format!("Of the findings that have ended, {more_ended} are left out. find_cause lists each episode.")
         });
         let health = |shown: usize| ServiceHealth {
             summary: summary.clone(),
@@ -191,8 +195,8 @@ impl Tool for CheckService {
             calls: states_of(&system, system.callees(id)),
             called_by: states_of(&system, system.callers(id)),
             checked_from: system.frame.grid.start,
-            truncated: shown < findings.len() + ended.len(),
-            note: sentences([taken_for.clone(), system.coverage()]),
+            truncated: shown < findings.len() + ended.len() + more_ended,
+            note: sentences([taken_for.clone(), left_out.clone(), system.coverage()]),
         };
         let all = findings.len() + ended.len();
         let reply = cx.budget(None).fill(all, health);
@@ -209,9 +213,7 @@ impl ServiceHealth {
         lines.extend(self.note.clone());
         let as_line = |finding: &ServiceFinding| format!("- {}", finding.in_words());
         lines.extend(self.findings.iter().map(as_line));
-        lines.extend(
-            (!self.ended.is_empty()).then(|| "The latest problems that have ended:".into()),
-        );
+        lines.extend((!self.ended.is_empty()).then(|| "These problems have ended:".into()));
         lines.extend(self.ended.iter().map(as_line));
         let with_states = |services: &Labels| {
             Vec::from_iter(

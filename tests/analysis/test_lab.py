@@ -232,3 +232,13 @@ def test_a_service_that_only_loses_traffic_comes_after_those_that_fail(during):
     server, at, _ = during("payments-paused")
     names = [one["name"] for one in server.call("health_overview", time=at)["problems"] if one["kind"] == "service"]
     assert (names[0], names[1], names[-1]) == ("payments", "checkout", "etcd")
+
+
+@pytest.mark.parametrize(
+    "name, service, check",
+    [("payments-paused", "payments", "processes_stopped"), ("postgres-lock", "postgres", "postgres_exclusive_lock")],
+)
+def test_a_cause_that_has_ended_is_not_crowded_out_by_its_symptoms(during, name, service, check):
+    server, _, fault = during(name)
+    ended = server.call("check_service", name=service, time=fault["end"] + 90)["ended"]
+    assert check in [finding["check"] for finding in ended]

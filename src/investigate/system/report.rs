@@ -18,6 +18,7 @@ use crate::{
 
 /// Of one check. The rest are counted.
 const MOST_ALIKE: usize = 3;
+const MOST_ENDED: usize = 8;
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct ServiceSummary {
@@ -230,18 +231,24 @@ impl System<'_> {
             })
     }
 
-    /// The troubles that are over, the latest first.
-    pub fn past_findings(&self, id: usize) -> Vec<ServiceFinding> {
+    /// The troubles that are over: possible causes first, and then the latest first. Also how many more there are.
+    pub fn past_findings(&self, id: usize) -> (Vec<ServiceFinding>, usize) {
         let mut past: Vec<&HealthFinding> = self.services[id]
             .findings
             .iter()
             .filter(|finding| !finding.stretch.is_ongoing && finding.is_trouble())
             .collect();
-        past.sort_by_key(|finding| std::cmp::Reverse(finding.stretch.steps.end));
-        past.into_iter()
-            .take(MOST_ALIKE)
-            .map(|finding| self.shown(finding))
-            .collect()
+        past.sort_by_key(|finding| {
+            (
+                finding.role != Role::Cause,
+                std::cmp::Reverse(finding.stretch.steps.end),
+            )
+        });
+        let shown = past
+            .iter()
+            .take(MOST_ENDED)
+            .map(|finding| self.shown(finding));
+        (shown.collect(), past.len().saturating_sub(MOST_ENDED))
     }
 
     /// What the answer rests on, and what it lacks.

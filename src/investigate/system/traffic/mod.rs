@@ -157,7 +157,7 @@ pub fn judge(
                     seen.severity = Seriousness::Info;
                 }
                 let next = format!(
-                    "First read the other findings for {}. If there are none, check the caller's connection pool and the network.",
+                    "If {} has no problem of its own, check the caller's connection pool and the network.",
                     quoted(&directory.services[callee].name)
                 );
                 directory.services[callee]
