@@ -213,11 +213,7 @@ fn in_words(
         answer,
         if is_named { &answer.suspects } else { &[] },
     );
-    write_history(
-        &mut text,
-        answer,
-        &timeline::chosen(&without_other_episodes(answer), around, MOST_EVENTS),
-    );
+    write_history(&mut text, answer, around);
     let closing = format!(
         "\n\n{} Times are UTC. Suspects are found from what changed at the same time, which is not proof. Confirm a suspect before you act.",
         coverage(answer)
@@ -396,14 +392,16 @@ fn without_other_episodes(answer: &CauseAnswer) -> Vec<TimelineEvent> {
         .collect()
 }
 
-fn write_history(text: &mut String, answer: &CauseAnswer, timeline: &[TimelineEvent]) {
-    if !timeline.is_empty() {
-        _ = write!(
-            text,
-            "\n\nTimeline ({} of the {} events in the range):",
-            timeline.len(),
-            answer.events.len()
-        );
+fn write_history(text: &mut String, answer: &CauseAnswer, around: Time) {
+    let events = without_other_episodes(answer);
+    let timeline = timeline::chosen(&events, around, MOST_EVENTS);
+    match (timeline.len(), events.len()) {
+        (0, _) => {}
+        (shown, all) if shown < all => _ = write!(text, "\n\nTimeline ({shown} of {all} events):"),
+        _ if events.len() < answer.events.len() => {
+            *text += "\n\nTimeline, without the other episodes:"
+        }
+        _ => *text += "\n\nTimeline:",
     }
     for event in timeline {
         _ = write!(text, "\n- {} {}", event.time.clock(), event.message);

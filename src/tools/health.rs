@@ -93,7 +93,7 @@ impl Overview {
             0 => format!("No problem was found at {}.", self.time),
             1 => format!("One problem was found at {}:", self.time),
             total => format!(
-                "{total} problems were found at {}. The worst is first:",
+                "{total} problems were found at {}. Several may have the same cause. The worst is first:",
                 self.time
             ),
         };

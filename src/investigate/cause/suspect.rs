@@ -226,8 +226,7 @@ impl Suspect {
             }),
             lead.symptom_of.map(|cause| {
                 format!(
-                    "{} depends on {}, so its trouble is probably only a symptom.",
-                    quoted(&service.name),
+                    "It depends on {}, so its own trouble is probably only a symptom.",
                     quoted(&name(&cause))
                 )
             }),
@@ -242,7 +241,7 @@ impl Suspect {
                 _ => format!("The metrics show no problem in any service that {} calls.", quoted(&service.name)),
             }),
             best.filter(|best| best.kind == FindingKind::Check && !best.is_trouble() && !lead.has_reason)
-                .map(|_| "The evidence is weak: healthy systems often show it too.".into()),
+                .map(|_| "It is a weak suspect, because findings of this kind often do no harm.".into()),
         ];
         let undo = event
             .filter(|event| event.kind == EventKind::NewVersion && lead.has_reason)
