@@ -27,14 +27,14 @@ pub struct SentExemplar {
 /// The memory that one series' labels, or one histogram, may take if they are kept.
 pub const HEAVIEST: usize = 4 << 20;
 /// This many labels are heavier than that, so further ones need not be read.
-pub(super) const MOST_PAIRS: usize = 30_000;
+const MOST_PAIRS: usize = 30_000;
 
 /// A series' labels in the order sent, and their weight.
 #[derive(Default)]
-pub struct LabelPairs<'a>(Vec<(CowText<'a>, CowText<'a>)>, usize);
+pub struct LabelPairs<'a>(Cow<'a, [(CowText<'a>, CowText<'a>)]>, usize);
 
-#[derive(Deserialize)]
-pub(super) struct CowText<'a>(#[serde(borrow)] Cow<'a, str>);
+#[derive(Clone, Deserialize)]
+pub(super) struct CowText<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 impl<'a> From<&'a str> for CowText<'a> {
     fn from(text: &'a str) -> Self {
@@ -43,21 +43,16 @@ impl<'a> From<&'a str> for CowText<'a> {
 }
 
 impl<'a> LabelPairs<'a> {
-    fn new(pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
-        Self::masked_unless(pairs, |_, _| false)
-    }
-
-    pub(super) fn masked_unless(
-        mut pairs: Vec<(CowText<'a>, CowText<'a>)>,
-        mut is_plain: impl FnMut(&str, &str) -> bool,
-    ) -> Self {
+    fn new(mut pairs: Vec<(CowText<'a>, CowText<'a>)>) -> Self {
         for (name, value) in &mut pairs {
-            if !is_plain(&name.0, &value.0)
-                && let Cow::Owned(masked) = redact::data::label(&name.0, &value.0)
-            {
+            if let Cow::Owned(masked) = redact::data::label(&name.0, &value.0) {
                 value.0 = masked.into();
             }
         }
+        Self::already_masked(pairs.into())
+    }
+
+    pub(super) fn already_masked(pairs: Cow<'a, [(CowText<'a>, CowText<'a>)]>) -> Self {
         let weight = weight::of_labels(pairs.iter().map(|(name, value)| (&name.0, &value.0)));
         Self(pairs, weight)
     }
@@ -82,7 +77,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for LabelPairs<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Pairs;
         impl<'de> Visitor<'de> for Pairs {
-            type Value = LabelPairs<'de>;
+            type Value = Vec<(CowText<'de>, CowText<'de>)>;
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 f.write_str("labels")
             }
@@ -93,10 +88,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for LabelPairs<'a> {
                         pairs.push(pair);
                     }
                 }
-                Ok(LabelPairs::new(pairs))
+                Ok(pairs)
             }
         }
-        deserializer.deserialize_map(Pairs)
+        Ok(Self::new(deserializer.deserialize_map(Pairs)?))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     Scope,
     backend::PROMETHEUS,
     client::{Client, Opened},
-    compact,
+    compact::SeriesReader,
     model::{HEAVIEST, LabelPairs, QueryData, Series},
     request::Request,
     split::{List, Splitter, decode},
@@ -17,7 +17,6 @@ use super::{
 use crate::{
     failure::Failure,
     input::weight::{self, Form, Scale},
-    redact::data::PlainLabels,
 };
 
 /// The text around the list, which is warnings or a scalar, may be this part of a reply that is held whole, or this much.
@@ -177,10 +176,10 @@ impl Client<'_> {
         let counts_samples =
             self.scope.load.has_begun() && *self.source.config.backend == PROMETHEUS;
         let request = request.maybe("stats", counts_samples.then_some("true"));
-        let mut plain = PlainLabels::default();
+        let mut compact = SeriesReader::default();
         let mut lift = |text: &str, _, next: &mut Next| {
             let mut show = |series: Series| *next = weighed(series.weight(), || each(series));
-            match compact::series(text, &mut plain) {
+            match compact.read(text) {
                 Some((series, length)) => {
                     show(series);
                     Some(length)

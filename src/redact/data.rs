@@ -20,18 +20,25 @@ pub fn label<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     Masker::with_tags().field(name, value)
 }
 
-/// A quick test for the labels of a reply's series, which nearly all have the same few names.
+/// As [`label`], but quicker for the labels of a reply's series, which nearly all have the same few names.
 #[derive(Default)]
-pub struct PlainLabels {
+pub struct LabelMasker {
     /// Names that do not say that their value is a secret.
     names: Vec<String>,
 }
 
-impl PlainLabels {
+impl LabelMasker {
     const MOST_NAMES: usize = 64;
 
+    pub fn mask<'a>(&mut self, name: &str, value: &'a str) -> Cow<'a, str> {
+        match self.is_plain(name, value) {
+            true => value.into(),
+            false => label(name, value),
+        }
+    }
+
     /// True only where [`label`] would mask nothing.
-    pub fn include(&mut self, name: &str, value: &str) -> bool {
+    fn is_plain(&mut self, name: &str, value: &str) -> bool {
         if !self.names.iter().any(|known| known == name) {
             if self.names.len() == Self::MOST_NAMES
                 || name.len() > 200
@@ -520,12 +527,12 @@ mod tests {
             "1",
         ];
         let (mut chance, mut plain, mut passed) =
-            (fastrand::Rng::with_seed(2), PlainLabels::default(), 0);
+            (fastrand::Rng::with_seed(2), LabelMasker::default(), 0);
         for name in names.into_iter().cycle().take(4000) {
             let value: String = (0..chance.usize(..6))
                 .flat_map(|_| chance.choice(parts))
                 .collect();
-            if plain.include(name, &value) {
+            if plain.is_plain(name, &value) {
                 assert_eq!(label(name, &value), value);
                 passed += 1;
             }

@@ -21,26 +21,26 @@ impl<T, const N: usize> Rankings<T, N> {
 
     /// A NaN score stays out of that ranking, and the earlier entry wins a tie. `make` runs only for a winner.
     pub fn offer(&mut self, scores: [f64; N], weight: usize, make: impl FnOnce() -> T) {
-        let fitting = (MOST_BYTES / N / weight.max(1)).max(1);
-        if fitting < self.keep {
+        if weight.saturating_mul(self.keep) > MOST_BYTES / N {
+            let fitting = (MOST_BYTES / N / weight).max(1);
             self.keep = fitting;
             self.boards
                 .iter_mut()
                 .for_each(|board| board.truncate(fitting));
         }
-        let entry = std::cell::LazyCell::new(|| Arc::new(make()));
-        for (board, score) in self.boards.iter_mut().zip(scores) {
-            if !score.is_nan()
-                && board
-                    .get(self.keep - 1)
-                    .is_none_or(|(worst, _)| score > *worst)
-            {
-                board.truncate(self.keep - 1);
-                board.insert(
-                    board.partition_point(|(other, _)| *other >= score),
-                    (score, Arc::clone(&entry)),
-                );
-            }
+        let wins: [bool; N] = std::array::from_fn(|at| match self.boards[at].get(self.keep - 1) {
+            Some((worst, _)) => scores[at] > *worst,
+            None => !scores[at].is_nan(),
+        });
+        if !wins.contains(&true) {
+            return;
+        }
+        let entry = Arc::new(make());
+        for at in (0..N).filter(|at| wins[*at]) {
+            let (board, score) = (&mut self.boards[at], scores[at]);
+            board.truncate(self.keep - 1);
+            let place = board.partition_point(|(other, _)| *other >= score);
+            board.insert(place, (score, Arc::clone(&entry)));
         }
     }
 

@@ -2,7 +2,11 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::{HashMap, HashSet, fast::FixedState};
+use foldhash::{
+    HashSet,
+    fast::{FixedState, RandomState},
+};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -20,14 +24,11 @@ pub struct Census {
     series: usize,
     values: usize,
     text: usize,
-    labels: Vec<LabelValueTally>,
-    /// The place of each name in `labels`.
-    places: HashMap<String, usize>,
+    labels: IndexMap<String, LabelValueTally, RandomState>,
 }
 
 #[derive(Default)]
 struct LabelValueTally {
-    name: String,
     series: usize,
     hashes: HashSet<u64>,
     /// That of the series before. Series come sorted, so most values repeat it.
@@ -51,8 +52,8 @@ impl Census {
         self.series += 1;
         for (position, (name, value)) in labels.enumerate() {
             // Most series have the labels of the first one, in the same order.
-            let place = match self.labels.get(position) {
-                Some(tally) if tally.name == name => Some(position),
+            let place = match self.labels.get_index(position) {
+                Some((known, _)) if known == name => Some(position),
                 _ => self.place_of(name, value),
             };
             let Some(tally) = place.map(|place| &mut self.labels[place]) else {
@@ -81,15 +82,11 @@ impl Census {
     /// A new name gets a place if there is room.
     fn place_of(&mut self, name: &str, first_value: &str) -> Option<usize> {
         let has_room = self.labels.len() < MAX_LABELS && self.text < MAX_TEXT;
-        if has_room && !self.places.contains_key(name) {
-            self.text += 2 * name.len() + first_value.len();
-            self.places.insert(name.to_owned(), self.labels.len());
-            self.labels.push(LabelValueTally {
-                name: name.to_owned(),
-                ..LabelValueTally::default()
-            });
+        if has_room && !self.labels.contains_key(name) {
+            self.text += name.len() + first_value.len();
+            self.labels.insert(name.into(), LabelValueTally::default());
         }
-        self.places.get(name).copied()
+        self.labels.get_index_of(name)
     }
 
     pub fn series(&self) -> usize {
@@ -105,9 +102,9 @@ impl Census {
         let common = self
             .labels
             .iter()
-            .filter(|tally| self.series > 1 && self.is_common(tally));
+            .filter(|(_, tally)| self.series > 1 && self.is_common(tally));
         common
-            .map(|tally| (tally.name.clone(), tally.examples[0].clone()))
+            .map(|(name, tally)| (name.clone(), tally.examples[0].clone()))
             .collect()
     }
 
@@ -116,16 +113,12 @@ impl Census {
         let mut varying: Vec<_> = self
             .labels
             .iter()
-            .filter(|tally| !self.is_common(tally))
+            .filter(|(_, tally)| !self.is_common(tally))
             .collect();
-        varying.sort_unstable_by(|a, b| {
-            b.hashes
-                .len()
-                .cmp(&a.hashes.len())
-                .then(a.name.cmp(&b.name))
-        });
-        let describe = |tally: &LabelValueTally| Variation {
-            label: tally.name.clone(),
+        varying
+            .sort_unstable_by_key(|(name, tally)| (std::cmp::Reverse(tally.hashes.len()), *name));
+        let describe = |(name, tally): (&String, &LabelValueTally)| Variation {
+            label: name.clone(),
             values: tally.hashes.len(),
             at_least: tally.overflowed.then_some(true),
             examples: tally
