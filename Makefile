@@ -6,14 +6,14 @@ COMMIT = BUILD_COMMIT=$(shell git rev-parse --short HEAD 2>/dev/null || echo unk
 DEBUG_BUILD = cargo build --workspace --all-targets --locked
 
 .PHONY: build dist test-one docs docs-if-reachable debug demo test test-slow test-prometheus2 generate lint lambda package check-deploy deploy-aws deploy-cloud-run
-.PHONY: lab test-lab chart-library chart test-page edge edge-conformance lint-edge test-edge run-edge deploy-edge conformance bench startup-order fuzz
+.PHONY: lab test-lab chart-library chart test-page edge edge-conformance lint-edge test-edge run-edge deploy-edge conformance bench fuzz
 
 build: docs-if-reachable
 	$(COMMIT) cargo build --release --locked
 
 # The program as it is packaged: smaller and faster than make build's, and slower to build.
 dist: docs
-	$(COMMIT) cargo build --profile dist --workspace --locked
+	$(COMMIT) scripts/build-dist.sh
 
 docs: chart-library
 	scripts/fetch-docs.sh
@@ -106,7 +106,7 @@ lambda: docs
 
 package: docs $(if $(BINARY),,dist)
 	rm -rf dist/licences && scripts/licences.sh dist/licences
-	python3 -m release.packages $(or $(BINARY),target/dist/prometheus-mcp) dist/licences dist
+	python3 -m release.packages $(or $(BINARY),target/pgo/prometheus-mcp) dist/licences dist
 	python3 -m release.index dist
 
 # Checks everything in infra/ with its own tool, and runs each package, which need not be optimised for that.
@@ -158,11 +158,6 @@ conformance: edge-conformance
 bench: dist
 	scripts/install.sh prometheus python peers
 	PYTHONPATH=tests $(PYTHON) -m bench $(ONLY)
-
-startup-order: docs
-	CARGO_PROFILE_DIST_STRIP=false cargo build --profile dist --workspace --locked
-	scripts/install.sh prometheus valgrind
-	python3 -m bench.startup_order
 
 SECONDS_EACH ?= 60
 fuzz:

@@ -23,7 +23,6 @@ from demo import edge, stack
 from harness import aws_lambda
 from harness.mock import mock
 
-RELEASE = BINARY.parent
 LIMIT = "--rate-limit.per-minute=100000000"
 SMALL, SEARCH = call("query", query="up"), call("docs_search", query="how do I alert on a missing metric")
 
@@ -32,8 +31,7 @@ class Bench:
     def __init__(self, folder: Path, url: str) -> None:
         self.folder, self.url = folder, url
         # Copied as the peer is. How a file was written decides how much of it one page fault maps.
-        self.binary = shutil.copy(RELEASE / "prometheus-mcp", folder)
-        self.bootstrap = shutil.copy(RELEASE / "prometheus-mcp-lambda", folder)
+        self.binary = shutil.copy(BINARY, folder)
 
     def ours(self, *flags: str) -> AbstractContextManager[Running]:
         usual = ["--mcp.transport=http", "--web.listen-address=127.0.0.1:PORT", f"--prometheus.url={self.url}", LIMIT]
@@ -65,9 +63,12 @@ class Bench:
         labels = [("first docs_search", "ms"), ("first query", "ms"), ("memory after those", "MiB")]
         for (label, unit), values in zip(labels, zip(*runs, strict=True), strict=True):
             show(label, median(values), unit)
-        show("prometheus-mcp on Lambda: start to first answer", median(self.cold_start() for _ in range(11)), "ms")
 
-    def cold_start(self) -> float:
+    def function(self) -> None:
+        bootstrap = shutil.copy(stack.ROOT / "dist/lambda/bootstrap", self.folder)
+        show("Lambda: start to first answer", median(self.cold_start(bootstrap) for _ in range(11)), "ms")
+
+    def cold_start(self, bootstrap: str) -> float:
         """From the start of the process to its reply to a waiting event. A bare socket is Lambda's runtime API."""
         event = json.dumps(
             {
@@ -85,7 +86,7 @@ class Bench:
             env["PROMETHEUS_MCP_PROMETHEUS_URL"] = self.url
             api.settimeout(10)
             started = time.perf_counter()
-            with stack.running([self.bootstrap], Path(os.devnull), env=env), api.accept()[0] as line:
+            with stack.running([bootstrap], Path(os.devnull), env=env), api.accept()[0] as line:
                 line.settimeout(10)
                 line.recv(65536)
                 line.sendall(waiting)
@@ -156,7 +157,7 @@ class Bench:
         with mock(lambda seen: archives[seen.path]) as site:
             subprocess.run(
                 [
-                    str(RELEASE / "prometheus-mcp"),
+                    str(BINARY),
                     "docs",
                     "update",
                     index,

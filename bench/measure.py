@@ -15,7 +15,7 @@ from typing import Any
 
 from demo import stack
 
-BINARY = Path(os.environ.get("BUILD_DIR", stack.ROOT / "target/dist"), "prometheus-mcp")
+BINARY = Path(os.environ.get("BUILD_DIR", stack.ROOT / "target/pgo"), "prometheus-mcp")
 HEADERS = {
     "Content-Type": "application/json",
     "Accept": "application/json, text/event-stream",

@@ -107,6 +107,9 @@ for wanted in "$@"; do
     victoriametrics) brew=victoriametrics server victoria-metrics bookworm victoria-metrics victoria-metrics ;;
     redis) system redis-server redis-server redis ;;
     valgrind) system valgrind valgrind ;;
+    llvm-profdata)
+      conda llvm "llvm-tools=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')"
+      ln -sf ../llvm/bin/llvm-profdata "$tools/bin" ;;
     shellcheck) system shellcheck shellcheck ;;
     python) python tests/requirements.txt ;;
     npm) system npm npm node ;;

@@ -64,6 +64,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with: {python-version: "3.12"}
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.glibc
       - uses: actions/download-artifact@v5
         with: {name: pages}
       - run: |
@@ -72,11 +74,12 @@ jobs:
           scripts/licences.sh dist/licences
           if [ -n "$GLIBC" ]; then
             python -m pip install cargo-zigbuild ziglang
-            cargo zigbuild --profile dist --locked --target "$TARGET.$GLIBC"
+            scripts/build-dist.sh
+            program=target/pgo/prometheus-mcp
           else
             cargo build --profile dist --locked --target "$TARGET"
+            program=target/$TARGET/dist/prometheus-mcp
           fi
-          program=target/$TARGET/dist/prometheus-mcp
           [ "$RUNNER_OS" != Windows ] || program+=.exe
           python -m release.packages "$program" dist/licences dist/packages
           python -m pip install dist/packages/*.whl
