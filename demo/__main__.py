@@ -43,7 +43,7 @@ def clock(seconds: int) -> str:
 
 def show_missing_alert(url: str, end: str) -> None:
     found = call(
-        url, "Which incidents had no alert, up to the end of the checkout errors?", "suggest_alerts", end_time=end
+        url, "Are we missing an alert?", "suggest_alerts", end_time=end
     )["structuredContent"]
     show([f"{one['start'][11:19]} {one['service']}: no alert fired. {one['summary']}" for one in found["uncovered"]])
     best = found["suggestions"][0]
@@ -76,13 +76,13 @@ def walk_through(url: str) -> str:
         service, summary = one["summary"].split(": ", 1)
         show([f"From {one['start'][11:19]} to {one['end'][11:19]}, main suspect {service}. {summary}"])
     end = clock(faults[FAULT]["end"] + 120)
-    chart = call(url, "Show me.", "plot", query=ERRORS, start_time=whole["start_time"], end_time=end, marks=True)
+    chart = call(url, "Can I see the errors on a chart?", "plot", query=ERRORS, start_time=whole["start_time"], end_time=end, marks=True)
     CHART.parent.mkdir(exist_ok=True)
     CHART.write_bytes(base64.b64decode(chart["content"][1]["data"]))
     print(f"  The chart is in {CHART}")
     show_missing_alert(url, clock(faults[FAULT]["end"] + 120))
     print("\nThese were the main sentences of each answer. The whole answers are JSON, for an assistant to read.")
-    print("Each question covers a different time range, so the numbers for one fault can differ between answers.")
+    print("Each question covers a different time range, so the numbers for one incident can differ between answers.")
     print(f"The recording runs from {whole['start_time']} to {whole['end_time']}.")
     print(f"In each question, give a date and time in this range, such as {now}.")
     print("For health_overview and check_service, write time=TIME. For find_cause, write end_time=TIME.")
@@ -91,7 +91,7 @@ def walk_through(url: str) -> str:
 
 
 def main() -> None:
-    print("Starting Prometheus with the recorded metrics of a small shop, which had eight real faults...")
+    print("Starting Prometheus with the recorded metrics of a small shop, which had eight incidents...")
     with tempfile.TemporaryDirectory() as work, RECORDING.replay(Path(work)) as prometheus:
         address = f"127.0.0.1:{stack.free_port()}"
         flags = ["--mcp.transport=http", f"--web.listen-address={address}", f"--prometheus.url={prometheus}"]

@@ -398,19 +398,20 @@ fn write_history(text: &mut String, answer: &CauseAnswer, around: Time) {
     match (timeline.len(), events.len()) {
         (0, _) => {}
         (shown, all) if shown < all => _ = write!(text, "\n\nTimeline ({shown} of {all} events):"),
-        _ if events.len() < answer.events.len() => {
-            *text += "\n\nTimeline, without the other episodes:"
-        }
+        _ if events.len() < answer.events.len() => *text += "\n\nTimeline of this trouble:",
         _ => *text += "\n\nTimeline:",
     }
     for event in timeline {
         _ = write!(text, "\n- {} {}", event.time.clock(), event.message);
     }
     if answer.episodes.len() > usize::from(answer.explained.is_some()) {
+        let which = match answer.episodes.len() {
+            shown if shown < answer.episodes_total => format!("{shown} of the"),
+            _ => "all".into(),
+        };
         _ = write!(
             text,
-            "\n\nEpisodes of trouble ({} of {}), the latest first:",
-            answer.episodes.len(),
+            "\n\nEpisodes of trouble ({which} {}), the latest first:",
             answer.episodes_total
         );
         for episode in answer.episodes.iter().rev() {

@@ -64,7 +64,7 @@ impl Samples {
             count: 1,
             since: since.map(|last| last.to_string()),
             detail: Some(format!(
-                "{what} {how_long}. The current state of alerts and targets is therefore unknown. To check an earlier moment, add an argument such as time=2h."
+                "{what} {how_long}. The current state of alerts and targets is therefore unknown. To check older data, set the argument `time` to before the last sample."
             )),
             rank: Rank::NoSamples,
             ..HealthProblem::default()
