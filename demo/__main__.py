@@ -42,9 +42,7 @@ def clock(seconds: int) -> str:
 
 
 def show_missing_alert(url: str, end: str) -> None:
-    found = call(
-        url, "Are we missing an alert?", "suggest_alerts", end_time=end
-    )["structuredContent"]
+    found = call(url, "Are we missing an alert?", "suggest_alerts", end_time=end)["structuredContent"]
     show([f"{one['start'][11:19]} {one['service']}: no alert fired. {one['summary']}" for one in found["uncovered"]])
     best = found["suggestions"][0]
     delay = best["backtest"]["caught"][-1]["after_seconds"]
@@ -76,7 +74,15 @@ def walk_through(url: str) -> str:
         service, summary = one["summary"].split(": ", 1)
         show([f"From {one['start'][11:19]} to {one['end'][11:19]}, main suspect {service}. {summary}"])
     end = clock(faults[FAULT]["end"] + 120)
-    chart = call(url, "Can I see the errors on a chart?", "plot", query=ERRORS, start_time=whole["start_time"], end_time=end, marks=True)
+    chart = call(
+        url,
+        "Can I see the errors on a chart?",
+        "plot",
+        query=ERRORS,
+        start_time=whole["start_time"],
+        end_time=end,
+        marks=True,
+    )
     CHART.parent.mkdir(exist_ok=True)
     CHART.write_bytes(base64.b64decode(chart["content"][1]["data"]))
     print(f"  The chart is in {CHART}")

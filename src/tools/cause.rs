@@ -231,8 +231,16 @@ fn verdict(answer: &CauseAnswer) -> Option<String> {
                 start,
                 end,
                 is_older,
+                data_until,
                 ..
             } = answer.explained.as_ref()?;
+            if let Some(last) = data_until {
+                let began = is_older.map_or("at about", |_| "before");
+                return Some(format!(
+                    "The trouble began {began} {start}, and had not ended at {last}. The metrics of the affected \
+                     services stop at that time, so it may still be going on."
+                ));
+            }
             return Some(match (is_older, end) {
                 (Some(_), None) => format!(
                     "The trouble began before {start}, and has not ended. Give an earlier start_time to see how it began."
@@ -301,6 +309,9 @@ fn coverage(answer: &CauseAnswer) -> String {
             "{what} from {start} to {}, with a step of {}. Start times are approximate.",
             grid.end, grid.step
         )),
+        answer.data_until.map(|last| {
+            format!("The services' metrics stop at about {last}, so nothing is known after that.")
+        }),
         (measures_not_read > 0).then(|| {
             format!(
                 "{measures_read} of {} measures were read in full; {rest}.",
@@ -383,7 +394,7 @@ fn without_other_episodes(answer: &CauseAnswer) -> Vec<TimelineEvent> {
             && answer
                 .episodes
                 .iter()
-                .any(|other| other.end.is_some() && has_it(other))
+                .any(|other| other.last_seen().is_some() && has_it(other))
     };
     let events = answer.events.iter();
     events
@@ -415,9 +426,13 @@ fn write_history(text: &mut String, answer: &CauseAnswer, around: Time) {
             answer.episodes_total
         );
         for episode in answer.episodes.iter().rev() {
-            let end = episode.end.map_or("and still going on".into(), |end| {
-                format!("to {}", end.clock())
-            });
+            let end = match (episode.end, episode.data_until) {
+                (Some(end), _) => format!("to {}", end.clock()),
+                (None, Some(last)) => {
+                    format!("to at least {}, when its metrics stop", last.clock())
+                }
+                (None, None) => "and still going on".into(),
+            };
             _ = write!(text, "\n- {} {end}. {}", episode.start, episode.summary);
         }
     }

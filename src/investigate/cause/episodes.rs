@@ -111,6 +111,19 @@ impl Episode<'_> {
         }
     }
 
+    /// When the metrics stop, if that is all that ended it: no service that had it to the end is seen to recover.
+    pub fn unseen_from(&self, system: &System) -> Option<Time> {
+        let slack = system.frame.steps_in(SPREAD);
+        let last = self.findings.iter().filter(|(_, finding)| {
+            (is_felt(finding) || !self.is_felt)
+                && finding.stretch.steps.end + slack >= self.stretch.steps.end
+        });
+        let times: Option<Vec<Time>> = last
+            .map(|(id, finding)| system.unseen_from(*id, finding))
+            .collect();
+        times?.into_iter().max()
+    }
+
     /// The steps between it and a step.
     fn distance(&self, step: usize) -> usize {
         let Range { start, end } = self.stretch.steps;

@@ -83,10 +83,23 @@ pub struct CauseAnswer {
     pub hand_over: Option<HandOver>,
     pub searched: Searched,
     pub data_since: Option<Time>,
+    /// When the metrics of all services stop, if that is before the end of the range.
+    pub data_until: Option<Time>,
     pub is_complete: bool,
     /// The time that the search started from, and the alert that began then.
     pub time: Option<Time>,
     pub alert: Option<String>,
+}
+
+impl CauseAnswer {
+    fn note_end_of_data(&mut self, time: Option<Time>) {
+        self.data_until = time;
+        for episode in self.episodes.iter_mut().chain(&mut self.explained) {
+            if episode.last_seen().is_none() {
+                episode.data_until = time;
+            }
+        }
+    }
 }
 
 pub async fn find(
@@ -132,11 +145,12 @@ pub async fn find(
     let read = |extent| System::read(reader.within(Share::Half), selectors.clone(), extent);
     let mut system = read(extent).await?;
     // Scrape intervals and exporters are learnt at the end of the range, so it must end where the data does.
-    if let Some(from) = asked
-        .or(question.start)
-        .filter(|_| system.has_no_data_at_end())
-        && let Some(end) = history::end_of_scrapes(reader, &selectors, from, end).await
+    let mut data_until = system.end_of_data();
+    if system.has_no_data_at_end()
+        && let Some(end) =
+            history::end_of_scrapes(reader, &selectors, asked.unwrap_or(start), end).await
     {
+        data_until = Some(end);
         drop(system);
         system = read(Extent {
             end,
@@ -152,6 +166,7 @@ pub async fn find(
     let chosen = episodes::asked(&all, &system, asked, subject);
     let story = Story::read(reader, &system, &all).await;
     let mut answer = story.tell(reader, chosen, subject).await;
+    answer.note_end_of_data(data_until);
     let time = asked.or(alert.as_ref().map(|alert| alert.since));
     if !story.is_settled(chosen, subject) {
         let onset = answer
@@ -167,7 +182,7 @@ pub async fn find(
         let end = answer
             .explained
             .as_ref()
-            .and_then(|episode| episode.end)
+            .and_then(EpisodeSummary::last_seen)
             .or(question.end);
         match search_all(reader, &selectors, onset.or(time), earliest, end).await {
             Ok(findings) => story.add_search(&mut answer, findings, time.is_some()),
@@ -178,10 +193,9 @@ pub async fn find(
     // Nobody asked about an episode that is over, so it is no sure answer to what is wrong now.
     let is_unasked = asked.is_none()
         && question.start.is_none()
-        && answer
-            .explained
-            .as_ref()
-            .is_some_and(|episode| episode.end.is_some());
+        && answer.explained.as_ref().is_some_and(|episode| {
+            episode.end.is_some() || episode.data_until.is_some() && data_until.is_none()
+        });
     for suspect in answer
         .suspects
         .iter_mut()

@@ -31,6 +31,8 @@ pub struct EpisodeSummary {
     /// Null while it lasts, which strict clients allow no schema to say.
     #[schemars(skip)]
     pub end: Option<Time>,
+    /// When its services' metrics stop, if it had not ended by then. Its end is then null
+    pub data_until: Option<Time>,
     /// True if it was going on when the data began
     pub is_older: Option<bool>,
     pub suspect: Option<String>,
@@ -55,7 +57,13 @@ pub struct HandOver {
 impl EpisodeSummary {
     /// Whether an alert that began then may be about it.
     pub fn covers(&self, time: Time) -> bool {
-        self.start - LOG_MARGIN <= time && self.end.is_none_or(|end| time <= end + LOG_MARGIN)
+        self.start - LOG_MARGIN <= time
+            && self.last_seen().is_none_or(|end| time <= end + LOG_MARGIN)
+    }
+
+    /// None while it lasts.
+    pub fn last_seen(&self) -> Option<Time> {
+        self.end.or(self.data_until)
     }
 
     /// The suspects of the chosen episode are in the answer, and a search of all metrics may still change them.
@@ -112,6 +120,10 @@ impl<'s> Story<'s> {
         events.retain(|event| {
             system.first_step == 0 || event.time > grid.time(system.first_step + 1)
         });
+        // And where it ends, no alert has recovered.
+        if let Some(end) = system.end_of_data() {
+            events.retain(|event| event.kind != EventKind::AlertResolved || event.time < end);
+        }
         let of_service = |(number, event): (usize, &TimelineEvent)| {
             Some(ServiceEvent {
                 service: system.owner_of(&event.labels)?,
@@ -181,9 +193,13 @@ impl<'s> Story<'s> {
                 None => format!("{name}: {}", first.message),
             })
         });
+        let data_until = episode.unseen_from(self.system);
         EpisodeSummary {
             start: frame.since(&episode.stretch),
-            end: frame.until(&episode.stretch),
+            end: frame
+                .until(&episode.stretch)
+                .filter(|_| data_until.is_none()),
+            data_until,
             is_older: episode.is_older.then_some(true),
             suspect: best.map(|best| name(best.service)),
             summary: clip(&sentences([finding, event]).unwrap_or_default(), 240).into(),
@@ -289,6 +305,7 @@ impl<'s> Story<'s> {
             hand_over,
             searched: Searched::of_services(grid, system, self.event_queries_not_run),
             data_since: (system.first_step > 2).then(|| grid.time(system.first_step)),
+            data_until: None,
             is_complete,
             time: None,
             alert: None,

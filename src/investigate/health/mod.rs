@@ -183,7 +183,18 @@ pub async fn overview(reader: Reader<'_>) -> Result<Health, Failure> {
     let lacks_up = targets.as_ref().is_some_and(|targets| targets.lacks_up);
     let samples =
         OptionFuture::from(lacks_up.then(|| samples::without_up(reader, tsdb.as_ref()))).await;
-    let samples = samples.and_then(Result::ok);
+    // A series still answers queries for five minutes after its last sample.
+    let last_scrape = || {
+        system
+            .as_ref()
+            .ok()
+            .filter(|system| system.has_ended())?
+            .end_of_data()
+    };
+    let samples = match samples {
+        Some(samples) => samples.ok(),
+        None => last_scrape().map(samples::Samples::ScrapesEnded),
+    };
 
     let mut problems: Vec<_> = alerts.iter().flat_map(FiringAlerts::problems).collect();
     problems.extend(targets.iter().flat_map(TargetHealth::problems));

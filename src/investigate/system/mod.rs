@@ -151,6 +151,38 @@ impl<'a> System<'a> {
         scraped.peek().is_some() && scraped.all(|instance| !instance.is_current)
     }
 
+    /// When a service's metrics stop, if they do before the range ends.
+    pub fn end_of_metrics(&self, id: usize) -> Option<Time> {
+        let instances = self.services[id].instances.values();
+        if let Some(last) = instances.clone().filter_map(|one| one.last_scrape).max() {
+            return instances.clone().all(|one| !one.is_current).then_some(last);
+        }
+        // They are pushed.
+        let (grid, own) = (self.frame.grid, flows::Ends::Server(id));
+        let earlier = self.frame.columns(grid.step).earlier;
+        let flows = self.flows.iter().filter(|flow| flow.ends == own);
+        let last_step = |flow: &RequestFlow| {
+            flow.whole.total[earlier..]
+                .iter()
+                .rposition(|count| !count.is_nan())
+        };
+        let last = flows.filter_map(last_step).max()?;
+        (last + 1 < grid.points()).then(|| grid.time(last))
+    }
+
+    /// When the metrics of the last service stop, if all do before the range ends.
+    pub fn end_of_data(&self) -> Option<Time> {
+        let ends = (0..self.services.len()).filter_map(|id| self.end_of_metrics(id));
+        ends.max().filter(|_| self.has_no_data_at_end())
+    }
+
+    /// When a service's metrics stop, if its finding lasted until then. Nothing shows that its trouble is over.
+    pub fn unseen_from(&self, id: usize, finding: &service::HealthFinding) -> Option<Time> {
+        let until = self.frame.until(&finding.stretch)?;
+        self.end_of_metrics(id)
+            .filter(|last| *last <= until + self.frame.grid.step)
+    }
+
     pub fn has_no_data_at_end(&self) -> bool {
         let is_current =
             |flow: &RequestFlow| flow.whole.total.last().is_some_and(|count| !count.is_nan());

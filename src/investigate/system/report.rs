@@ -244,10 +244,14 @@ impl System<'_> {
                 std::cmp::Reverse(finding.stretch.steps.end),
             )
         });
-        let shown = past
-            .iter()
-            .take(MOST_ENDED)
-            .map(|finding| self.shown(finding));
+        let shown = past.iter().take(MOST_ENDED).map(|finding| {
+            let mut shown = self.shown(finding);
+            if self.unseen_from(id, finding).is_some() {
+                shown.message +=
+                    " The service's metrics stop at that time, so it may still be going on.";
+            }
+            shown
+        });
         (shown.collect(), past.len().saturating_sub(MOST_ENDED))
     }
 
