@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
-# Builds the program as it is packaged for Linux, with profile-guided optimisation, as target/pgo/prometheus-mcp.
+# Builds the program as it is packaged, as target/pgo/prometheus-mcp. On Linux it uses profile-guided optimisation.
 # GLIBC=2.17 links it against that version, with cargo-zigbuild.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-scripts/install.sh prometheus llvm-profdata valgrind
 export PATH="$PWD/.tools/bin:$PATH" CARGO_TARGET_DIR="$PWD/target/pgo" CARGO_PROFILE_DIST_STRIP=false
 work=$CARGO_TARGET_DIR
 host=$(rustc --print host-tuple)
 program=$work/$host/dist/prometheus-mcp
 # With --target, the flags do not apply to build scripts.
 options=(--profile dist --locked --package prometheus-mcp --target)
+
+# The steps below need valgrind and a linker script, so other systems get a plain build.
+if [ "$(uname)" != Linux ]; then
+  cargo build "${options[@]}" "$host"
+  exec strip -o "$work/prometheus-mcp" "$program"
+fi
+scripts/install.sh prometheus llvm-profdata valgrind
 
 optimise() {
   export CARGO_ENCODED_RUSTFLAGS=-Cprofile-use=$work/counts.profdata$'\x1f'-Clink-arg=-T$work/order.ld
