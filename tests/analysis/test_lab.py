@@ -242,3 +242,9 @@ def test_a_cause_that_has_ended_is_not_crowded_out_by_its_symptoms(during, name,
     server, _, fault = during(name)
     ended = server.call("check_service", name=service, time=fault["end"] + 90)["ended"]
     assert check in [finding["check"] for finding in ended]
+
+
+def test_the_current_rate_is_that_since_the_traffic_fell(during):
+    server, at, _ = during("payments-paused")
+    etcd = server.call("check_service", name="etcd", time=at)
+    assert etcd["findings"][0]["check"] == "requests_drop" and etcd["requests_per_second"] < 0.1

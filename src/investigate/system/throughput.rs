@@ -3,6 +3,7 @@
 use super::{
     System, batch,
     flows::{Ends, RequestFlow},
+    service::FindingKind,
     sources::Shape,
     traffic::CURRENT,
     words::amount,
@@ -93,9 +94,10 @@ impl System<'_> {
             .grid
             .points()
             .saturating_sub(self.frame.steps_in(CURRENT));
-        let ongoing = self.services[id]
-            .ongoing()
-            .filter(|finding| finding.impact.is_some());
+        let ongoing = self.services[id].ongoing().filter(|finding| {
+            finding.impact.is_some()
+                || matches!(finding.kind, FindingKind::Drop | FindingKind::Surge)
+        });
         let ended = self.services[id]
             .findings
             .iter()
