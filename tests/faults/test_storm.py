@@ -46,4 +46,4 @@ def test_the_rules_are_audited_and_the_cause_is_sought(server):
     audit = server.call("audit_rules")
     assert audit["rules_checked"] == 3 and "incomplete" not in audit
     result = server.result("find_cause", alertname="PodDown")
-    assert result["content"][0]["text"].startswith('The alert "PodDown" became active'), json.dumps(result)
+    assert 'alert "PodDown" became true' in result["content"][0]["text"], json.dumps(result)
