@@ -69,8 +69,8 @@ def walk_through(url: str) -> str:
     health = call(url, "Was postgres healthy earlier?", "check_service", name="postgres", time=earlier)
     show([f"{one['message']} {one['next_step']}" for one in health["structuredContent"]["findings"][:2]])
     whole = {"start_time": clock(truth["start"]), "end_time": clock(truth["end"])}
-    episodes = call(url, "What happened during the whole recording?", "find_cause", **whole)["structuredContent"]["episodes"]
-    for one in episodes:
+    history = call(url, "What happened during the whole recording?", "find_cause", **whole)["structuredContent"]
+    for one in history["episodes"]:
         service, summary = one["summary"].split(": ", 1)
         show([f"From {one['start'][11:19]} to {one['end'][11:19]}, main suspect {service}. {summary}"])
     end = clock(faults[FAULT]["end"] + 120)

@@ -1,7 +1,7 @@
 """Gives a program its usual work, from which the compiler learns what to optimise.
 
 Usage: python -m release.training PROGRAM FOLDER. The counts go into FOLDER.
-Code that does not run here is built for size, so every heavy tool runs too.
+Code that does not run here is built for size, so the heavy analyses run too.
 """
 
 import http.client
@@ -12,7 +12,6 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import HEADERS, Running, call, message, serving
-from demo import stack
 from lab.recording import Recording
 
 RECORDING = Recording("tuning-1")
