@@ -68,7 +68,7 @@ class Bench:
         bootstrap = shutil.copy(stack.ROOT / "dist/lambda/bootstrap", self.folder)
         show("Lambda: start to first answer", median(self.cold_start(bootstrap) for _ in range(11)), "ms")
 
-    def cold_start(self, bootstrap: str) -> float:
+    def cold_start(self, bootstrap: Path | str) -> float:
         """From the start of the process to its reply to a waiting event. A bare socket is Lambda's runtime API."""
         event = json.dumps(
             {
