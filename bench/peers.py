@@ -14,6 +14,8 @@ from demo import stack
 
 TOOLS = stack.ROOT / ".tools"
 ROUNDS = 11
+# Prometheus's own time for the wide query varies by more than we add to it.
+LATENCY_PAIRS = 101
 Start = Callable[[], AbstractContextManager[Running]]
 Figures = dict[str, float]
 
@@ -74,7 +76,7 @@ def querying(start: Start, tool: str, folder: Path, url: str) -> Figures:
         return {
             BUSY: server.load(folder, small, 8, 3)["cpu"],
             ALONE: server.load(folder, small, 1, 3)["cpu"],
-            ADDED: median(timed(partial(server.post, wide)) - timed(direct) for _ in range(21)),
+            ADDED: median(timed(partial(server.post, wide)) - timed(direct) for _ in range(LATENCY_PAIRS)),
         }
 
 

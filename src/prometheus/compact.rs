@@ -2,7 +2,7 @@
 //! That takes a third of the time of a reader of any JSON, to which every other series is left.
 
 use super::model::{CowText, LabelPairs, Sample, Series};
-use crate::{redact::data::LabelMasker, time::Time};
+use crate::{redact::data::LabelMasker, text::short::is_same, time::Time};
 
 /// These bound what is kept from one series to the next. A series beyond them is left to the other reader too.
 const MOST_LABELS: usize = 256;
@@ -95,8 +95,13 @@ impl<'a> Rest<'a> {
 
     #[inline(always)]
     fn skip_string(&mut self, expected: &str) -> Option<()> {
-        let inside = self.0.strip_prefix("\"")?;
-        self.0 = inside.strip_prefix(expected)?.strip_prefix("\"")?;
+        let (text, after) = self
+            .0
+            .strip_prefix("\"")?
+            .split_at_checked(expected.len())?;
+        self.0 = after
+            .strip_prefix("\"")
+            .filter(|_| is_same(text, expected))?;
         Some(())
     }
 

@@ -150,9 +150,17 @@ impl Collector {
             } else {
                 self.matrix.exact(series)
             };
-            // Labels may turn out to be common to all, so they are not counted.
+            // The other labels may turn out to be common to all, and are then stated once. Quotes and a colon add five.
+            let varying = series
+                .metric
+                .iter()
+                .filter(|(name, _)| self.census.varies(name));
+            let labels: usize = varying
+                .map(|(name, value)| name.len() + value.len() + 5)
+                .sum();
             let size = |view: &SeriesView| {
-                24 + view.values.as_ref().map_or(0, String::len)
+                24 + labels
+                    + view.values.as_ref().map_or(0, String::len)
                     + series
                         .histograms
                         .iter()

@@ -10,7 +10,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{series::Labels, text::clip};
+use crate::{
+    series::Labels,
+    text::{clip, short::is_same},
+};
 
 const MAX_LABELS: usize = 1000;
 /// Distinct values remembered over all labels, at nine bytes or so each.
@@ -53,7 +56,7 @@ impl Census {
         for (position, (name, value)) in labels.enumerate() {
             // Most series have the labels of the first one, in the same order.
             let place = match self.labels.get_index(position) {
-                Some((known, _)) if known == name => Some(position),
+                Some((known, _)) if is_same(known, name) => Some(position),
                 _ => self.place_of(name, value),
             };
             let Some(tally) = place.map(|place| &mut self.labels[place]) else {
@@ -91,6 +94,13 @@ impl Census {
 
     pub fn series(&self) -> usize {
         self.series
+    }
+
+    /// Whether a label has had several values so far.
+    pub fn varies(&self, name: &str) -> bool {
+        self.labels
+            .get(name)
+            .is_some_and(|tally| tally.hashes.len() > 1)
     }
 
     fn is_common(&self, tally: &LabelValueTally) -> bool {
