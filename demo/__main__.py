@@ -71,7 +71,8 @@ def walk_through(url: str) -> str:
     whole = {"start_time": clock(truth["start"]), "end_time": clock(truth["end"])}
     history = call(url, "What happened during the whole recording?", "find_cause", **whole)["structuredContent"]
     for one in history["episodes"]:
-        service, summary = one["summary"].split(": ", 1)
+        service = f'"{one["suspect"]}"'
+        summary = one["summary"].removeprefix(f"{service}: ")
         show([f"From {one['start'][11:19]} to {one['end'][11:19]}, main suspect {service}. {summary}"])
     end = clock(faults[FAULT]["end"] + 120)
     chart = call(

@@ -323,7 +323,7 @@ pub fn renamed(query: &Expr, old: &str, new: &str) -> Expr {
 pub fn with_longer_windows(query: &Expr, by: Span) -> Expr {
     let mut query = query.clone();
     if let Expr::MatrixSelector(selector) = &mut query {
-        selector.range = Span((selector.range.as_millis() as i64 + by.0).max(0)).duration();
+        selector.range = (Span::from(selector.range) + by).duration();
     }
     children_mut(&mut query)
         .into_iter()

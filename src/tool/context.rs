@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::Serialize;
+
 use crate::{
     caller::Caller,
     docs::{Library, runbooks::Runbooks},
@@ -11,7 +13,7 @@ use crate::{
     prometheus::{ApiConfig, Scope, client::Client, source::Source},
     rate::Permits,
     recovery::rules::RulesByServer,
-    render::{Budget, OutputConfig, Room, notices},
+    render::{Budget, OutputConfig, Reply, Room, notices},
     telemetry::Meter,
     time::{Span, Time},
     traces::Traces,
@@ -133,6 +135,18 @@ impl<'a> Context<'a> {
             is_complete: !added.contains_key(notices::INCOMPLETE),
             reserved: notices::size(added),
             toon: self.services.output.toon,
+        }
+    }
+
+    /// The reply with sentences as its text, if the caller asked for that.
+    pub fn with_sentences<T: Serialize>(
+        &self,
+        reply: Reply<T>,
+        write: impl FnOnce() -> String,
+    ) -> Reply<T> {
+        match self.caller.wants_sentences {
+            true => reply.with_text(write()),
+            false => reply,
         }
     }
 }

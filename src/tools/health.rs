@@ -78,10 +78,9 @@ impl Tool for HealthOverview {
             note: sentences([caveats.clone(), left_out(&problems[shown..])]),
         };
         let reply = budget.fill(problems.len(), overview);
-        Ok(match cx.caller.wants_sentences {
-            true => reply.with_text(overview(problems.len().min(MOST_LINES)).in_words()),
-            false => reply,
-        })
+        Ok(cx.with_sentences(reply, || {
+            overview(problems.len().min(MOST_LINES)).in_words()
+        }))
     }
 }
 

@@ -200,10 +200,7 @@ impl Tool for CheckService {
         };
         let all = findings.len() + ended.len();
         let reply = cx.budget(None).fill(all, health);
-        Ok(match cx.caller.wants_sentences {
-            true => reply.with_text(health(all).in_words()),
-            false => reply,
-        })
+        Ok(cx.with_sentences(reply, || health(all).in_words()))
     }
 }
 

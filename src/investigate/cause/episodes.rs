@@ -28,6 +28,8 @@ pub struct Episode<'s> {
     pub is_felt: bool,
     /// It was going on when the data began.
     pub is_older: bool,
+    /// When its metrics stop, if no service that had it to the end is seen to recover.
+    pub data_until: Option<Time>,
 }
 
 pub fn is_felt(finding: &HealthFinding) -> bool {
@@ -61,7 +63,7 @@ pub fn of<'s>(system: &'s System) -> Vec<Episode<'s>> {
             || finding.kind == FindingKind::Surge && finding.viewpoint == Viewpoint::Own
     };
     let mut all: Vec<Found> = all.filter(counts).collect();
-    let has_ended = system.has_ended();
+    let has_ended = system.have_scrapes_ended();
     all.retain(|(_, finding)| !has_ended || finding.kind != FindingKind::Removed);
     all.sort_by_key(|(_, finding)| finding.stretch.steps.start);
     let (mut episodes, spread) = (Vec::<Episode>::new(), system.frame.steps_in(SPREAD).max(2));
@@ -78,6 +80,7 @@ pub fn of<'s>(system: &'s System) -> Vec<Episode<'s>> {
                 findings: vec![(id, finding)],
                 is_felt: false,
                 is_older,
+                data_until: None,
             }),
         }
         // Once it is felt, it is over when that is, whatever a check still says.
@@ -89,6 +92,9 @@ pub fn of<'s>(system: &'s System) -> Vec<Episode<'s>> {
         }) {
             episode.settle();
         }
+    }
+    for episode in &mut episodes {
+        episode.data_until = episode.end_of_data(system.frame.steps_in(SPREAD));
     }
     episodes
 }
@@ -111,16 +117,14 @@ impl Episode<'_> {
         }
     }
 
-    /// When the metrics stop, if that is all that ended it: no service that had it to the end is seen to recover.
-    pub fn unseen_from(&self, system: &System) -> Option<Time> {
-        let slack = system.frame.steps_in(SPREAD);
-        let last = self.findings.iter().filter(|(_, finding)| {
+    fn end_of_data(&self, slack: usize) -> Option<Time> {
+        let findings = self.findings.iter().map(|(_, finding)| finding);
+        let last = findings.filter(|finding| {
             (is_felt(finding) || !self.is_felt)
+                && finding.stretch.is_ongoing == self.stretch.is_ongoing
                 && finding.stretch.steps.end + slack >= self.stretch.steps.end
         });
-        let times: Option<Vec<Time>> = last
-            .map(|(id, finding)| system.unseen_from(*id, finding))
-            .collect();
+        let times: Option<Vec<Time>> = last.map(|finding| finding.data_until).collect();
         times?.into_iter().max()
     }
 

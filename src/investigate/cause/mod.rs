@@ -91,17 +91,6 @@ pub struct CauseAnswer {
     pub alert: Option<String>,
 }
 
-impl CauseAnswer {
-    fn note_end_of_data(&mut self, time: Option<Time>) {
-        self.data_until = time;
-        for episode in self.episodes.iter_mut().chain(&mut self.explained) {
-            if episode.last_seen().is_none() {
-                episode.data_until = time;
-            }
-        }
-    }
-}
-
 pub async fn find(
     reader: Reader<'_>,
     question: &CauseQuestion<'_>,
@@ -145,12 +134,10 @@ pub async fn find(
     let read = |extent| System::read(reader.within(Share::Half), selectors.clone(), extent);
     let mut system = read(extent).await?;
     // Scrape intervals and exporters are learnt at the end of the range, so it must end where the data does.
-    let mut data_until = system.end_of_data();
     if system.has_no_data_at_end()
         && let Some(end) =
             history::end_of_scrapes(reader, &selectors, asked.unwrap_or(start), end).await
     {
-        data_until = Some(end);
         drop(system);
         system = read(Extent {
             end,
@@ -158,6 +145,7 @@ pub async fn find(
             ..extent
         })
         .await?;
+        system.note_end_of_data(end);
     }
     let subject = system
         .owner_of(&alert_labels)
@@ -166,7 +154,6 @@ pub async fn find(
     let chosen = episodes::asked(&all, &system, asked, subject);
     let story = Story::read(reader, &system, &all).await;
     let mut answer = story.tell(reader, chosen, subject).await;
-    answer.note_end_of_data(data_until);
     let time = asked.or(alert.as_ref().map(|alert| alert.since));
     if !story.is_settled(chosen, subject) {
         let onset = answer
@@ -194,7 +181,7 @@ pub async fn find(
     let is_unasked = asked.is_none()
         && question.start.is_none()
         && answer.explained.as_ref().is_some_and(|episode| {
-            episode.end.is_some() || episode.data_until.is_some() && data_until.is_none()
+            episode.end.is_some() || episode.data_until.is_some() && system.data_until.is_none()
         });
     for suspect in answer
         .suspects

@@ -121,7 +121,7 @@ impl<'s> Story<'s> {
             system.first_step == 0 || event.time > grid.time(system.first_step + 1)
         });
         // And where it ends, no alert has recovered.
-        if let Some(end) = system.end_of_data() {
+        if let Some(end) = system.data_until {
             events.retain(|event| event.kind != EventKind::AlertResolved || event.time < end);
         }
         let of_service = |(number, event): (usize, &TimelineEvent)| {
@@ -193,13 +193,12 @@ impl<'s> Story<'s> {
                 None => format!("{name}: {}", first.message),
             })
         });
-        let data_until = episode.unseen_from(self.system);
         EpisodeSummary {
             start: frame.since(&episode.stretch),
             end: frame
                 .until(&episode.stretch)
-                .filter(|_| data_until.is_none()),
-            data_until,
+                .filter(|_| episode.data_until.is_none()),
+            data_until: episode.data_until,
             is_older: episode.is_older.then_some(true),
             suspect: best.map(|best| name(best.service)),
             summary: clip(&sentences([finding, event]).unwrap_or_default(), 240).into(),
@@ -305,7 +304,7 @@ impl<'s> Story<'s> {
             hand_over,
             searched: Searched::of_services(grid, system, self.event_queries_not_run),
             data_since: (system.first_step > 2).then(|| grid.time(system.first_step)),
-            data_until: None,
+            data_until: system.data_until,
             is_complete,
             time: None,
             alert: None,

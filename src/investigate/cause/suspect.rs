@@ -31,6 +31,9 @@ pub struct SuspectEvidence {
     pub onset: Time,
     /// When it ended
     until: Option<Time>,
+    /// When it ended, or else when its metrics stop.
+    #[serde(skip)]
+    last_seen: Option<Time>,
     saturated: Option<bool>,
     /// The finding of check_service that it is
     check: Option<String>,
@@ -73,6 +76,7 @@ impl SuspectEvidence {
 
     pub(super) fn new(clue: &Clue, measure: &Measure, query: Query, grid: Grid) -> Self {
         let (before, after) = figures(clue.moved.before, clue.moved.after);
+        let until = clue.moved.end.map(|end| grid.time(end));
         Self {
             metric: clip(&measure.name, 200).into(),
             signal: clue.signal,
@@ -80,7 +84,8 @@ impl SuspectEvidence {
             before: Some(before),
             after,
             onset: grid.time(clue.moved.onset),
-            until: clue.moved.end.map(|end| grid.time(end)),
+            until,
+            last_seen: until,
             panel: None,
             saturated: clue.moved.is_saturated.then_some(true),
             check: None,
@@ -94,6 +99,10 @@ impl SuspectEvidence {
 
     pub(super) fn of(finding: &HealthFinding, system: &System) -> Self {
         let (reading, impact) = (&finding.reading, finding.impact.as_ref());
+        let until = system
+            .frame
+            .until(&finding.stretch)
+            .filter(|_| finding.is_over());
         Self {
             metric: clip(&reading.metric, 200).into(),
             signal: match finding.kind {
@@ -111,11 +120,12 @@ impl SuspectEvidence {
                 .then(|| figure(reading.usual + 0.0)),
             after: figure(reading.value),
             onset: system.frame.since(&finding.stretch),
-            until: system.frame.until(&finding.stretch),
+            until,
+            last_seen: until.or(finding.data_until),
             panel: None,
             saturated: None,
             check: Some(finding.check.clone()),
-            message: Some(finding.message.clone()),
+            message: Some(finding.message_with_end_of_data()),
             requests: impact.map(|impact| impact.requests.round() as u64),
             failed: impact
                 .filter(|_| finding.kind == FindingKind::Failing)
@@ -162,8 +172,9 @@ impl SuspectEvidence {
 
 /// How to look at a service more closely, at a time when it had the trouble. `end` is that of the search.
 pub(super) fn check_step(service: &str, evidence: Option<&SuspectEvidence>, end: Time) -> String {
-    let time = evidence
-        .and_then(|best| Some(best.onset + Span::seconds((best.until? - best.onset).0 * 3 / 4000)));
+    let time = evidence.and_then(|best| {
+        Some(best.onset + Span::seconds((best.last_seen? - best.onset).0 * 3 / 4000))
+    });
     format!(
         "Confirm the suspect with check_service name={} time={}.",
         quoted(service),

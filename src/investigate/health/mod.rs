@@ -188,8 +188,8 @@ pub async fn overview(reader: Reader<'_>) -> Result<Health, Failure> {
         system
             .as_ref()
             .ok()
-            .filter(|system| system.has_ended())?
-            .end_of_data()
+            .filter(|system| system.have_scrapes_ended())?
+            .data_until
     };
     let samples = match samples {
         Some(samples) => samples.ok(),

@@ -32,7 +32,7 @@ pub fn problems(system: &System, alerts: Option<&FiringAlerts>) -> Vec<HealthPro
             None => _ = names.insert(name),
         }
     }
-    let (mut all, has_ended) = (Vec::new(), system.has_ended());
+    let (mut all, has_ended) = (Vec::new(), system.have_scrapes_ended());
     for id in system.in_order() {
         let service = &system.services[id];
         let troubles: Vec<&HealthFinding> = service

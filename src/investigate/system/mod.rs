@@ -5,6 +5,7 @@ mod check_reading;
 mod checks;
 pub mod conditions;
 mod directory;
+mod end_of_data;
 mod flows;
 pub mod frame;
 mod liveness;
@@ -47,6 +48,8 @@ pub struct System<'a> {
     pub metrics_left_out: usize,
     /// The first step at which a finding can show: later than the range's first, if the data is younger.
     pub first_step: usize,
+    /// When the metrics of the last service stop, if all do before the time that was asked about.
+    pub data_until: Option<Time>,
     /// The series of targets and requests.
     pub series: usize,
     directory: directory::ServiceIndex,
@@ -111,8 +114,9 @@ impl<'a> System<'a> {
                 .iter()
                 .position(|count| !count.is_nan())
         };
-        Ok(Self {
+        let mut system = Self {
             first_step: flows.iter().filter_map(has_data).min().unwrap_or(0),
+            data_until: None,
             frame,
             services,
             calls,
@@ -125,7 +129,9 @@ impl<'a> System<'a> {
             flows,
             checks,
             _memory: memory,
-        })
+        };
+        system.find_ends_of_data();
+        Ok(system)
     }
 
     /// Every target has a sample in this time.
@@ -138,60 +144,6 @@ impl<'a> System<'a> {
             .chain(self.sources.iter().map(|source| source.window))
             .max()
             .unwrap_or(Span::minutes(5))
-    }
-
-    /// Whether all scrapes have stopped, which says nothing of any one service.
-    pub fn has_ended(&self) -> bool {
-        let mut scraped = self
-            .services
-            .iter()
-            .flat_map(|service| service.instances.values())
-            .filter(|instance| instance.last_scrape.is_some())
-            .peekable();
-        scraped.peek().is_some() && scraped.all(|instance| !instance.is_current)
-    }
-
-    /// When a service's metrics stop, if they do before the range ends.
-    pub fn end_of_metrics(&self, id: usize) -> Option<Time> {
-        let instances = self.services[id].instances.values();
-        if let Some(last) = instances.clone().filter_map(|one| one.last_scrape).max() {
-            return instances.clone().all(|one| !one.is_current).then_some(last);
-        }
-        // They are pushed.
-        let (grid, own) = (self.frame.grid, flows::Ends::Server(id));
-        let earlier = self.frame.columns(grid.step).earlier;
-        let flows = self.flows.iter().filter(|flow| flow.ends == own);
-        let last_step = |flow: &RequestFlow| {
-            flow.whole.total[earlier..]
-                .iter()
-                .rposition(|count| !count.is_nan())
-        };
-        let last = flows.filter_map(last_step).max()?;
-        (last + 1 < grid.points()).then(|| grid.time(last))
-    }
-
-    /// When the metrics of the last service stop, if all do before the range ends.
-    pub fn end_of_data(&self) -> Option<Time> {
-        let ends = (0..self.services.len()).filter_map(|id| self.end_of_metrics(id));
-        ends.max().filter(|_| self.has_no_data_at_end())
-    }
-
-    /// When a service's metrics stop, if its finding lasted until then. Nothing shows that its trouble is over.
-    pub fn unseen_from(&self, id: usize, finding: &service::HealthFinding) -> Option<Time> {
-        let until = self.frame.until(&finding.stretch)?;
-        self.end_of_metrics(id)
-            .filter(|last| *last <= until + self.frame.grid.step)
-    }
-
-    pub fn has_no_data_at_end(&self) -> bool {
-        let is_current =
-            |flow: &RequestFlow| flow.whole.total.last().is_some_and(|count| !count.is_nan());
-        let mut instances = self
-            .services
-            .iter()
-            .flat_map(|service| service.instances.values());
-        !instances.any(|one| one.last_scrape.is_some() && one.is_current)
-            && !self.flows.iter().any(is_current)
     }
 
     pub fn callees(&self, caller: usize) -> impl Iterator<Item = usize> {

@@ -174,23 +174,27 @@ impl System<'_> {
         ServiceFinding {
             check: finding.check.clone(),
             severity: word(&finding.severity),
-            message: finding.message.clone(),
+            message: finding.message_with_end_of_data(),
             since: self.frame.since(&finding.stretch),
             is_older: (finding.stretch.steps.start <= self.first_step).then_some(true),
-            until: self.frame.until(&finding.stretch),
+            until: self
+                .frame
+                .until(&finding.stretch)
+                .filter(|_| finding.is_over()),
             query: finding.reading.query.clone(),
             next_step: finding.next.clone(),
             panel: None,
         }
     }
 
-    /// What goes on, the most telling first. Those of its machines come last.
+    /// What goes on, or did when its metrics stopped, the most telling first. Those of its machines come last.
     pub fn findings(&self, id: usize) -> Vec<ServiceFinding> {
         let (mut all, mut alike) = (
             Vec::<ServiceFinding>::new(),
             BTreeMap::<&str, (usize, usize)>::new(),
         );
-        for finding in self.services[id].ongoing() {
+        let own = self.services[id].findings.iter();
+        for finding in own.filter(|finding| !finding.is_over()) {
             let (count, last) = alike.entry(&finding.check).or_default();
             *count += 1;
             if *count <= MOST_ALIKE {
@@ -203,11 +207,14 @@ impl System<'_> {
         }
         let of_machines = self
             .machine_findings(id)
-            .filter(|(_, finding)| finding.stretch.is_ongoing)
+            .filter(|(_, finding)| !finding.is_over())
             .take(MOST_ALIKE);
         all.extend(of_machines.map(|(_, finding)| ServiceFinding {
             severity: "info".into(),
-            message: format!("Its machine has a finding. {}", finding.message),
+            message: format!(
+                "Its machine has a finding. {}",
+                finding.message_with_end_of_data()
+            ),
             ..self.shown(finding)
         }));
         all
@@ -236,7 +243,7 @@ impl System<'_> {
         let mut past: Vec<&HealthFinding> = self.services[id]
             .findings
             .iter()
-            .filter(|finding| !finding.stretch.is_ongoing && finding.is_trouble())
+            .filter(|finding| finding.is_over() && finding.is_trouble())
             .collect();
         past.sort_by_key(|finding| {
             (
@@ -244,14 +251,7 @@ impl System<'_> {
                 std::cmp::Reverse(finding.stretch.steps.end),
             )
         });
-        let shown = past.iter().take(MOST_ENDED).map(|finding| {
-            let mut shown = self.shown(finding);
-            if self.unseen_from(id, finding).is_some() {
-                shown.message +=
-                    " The service's metrics stop at that time, so it may still be going on.";
-            }
-            shown
-        });
+        let shown = past.iter().take(MOST_ENDED).map(|one| self.shown(one));
         (shown.collect(), past.len().saturating_sub(MOST_ENDED))
     }
 

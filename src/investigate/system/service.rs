@@ -99,6 +99,8 @@ pub struct HealthFinding {
     pub role: Role,
     pub viewpoint: Viewpoint,
     pub stretch: Stretch,
+    /// When the metrics that show it stop, if it lasted until then. Nothing shows that it is over.
+    pub data_until: Option<Time>,
     pub message: String,
     pub next: String,
     pub reading: Reading,
@@ -146,6 +148,18 @@ pub fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
 }
 
 impl HealthFinding {
+    pub fn is_over(&self) -> bool {
+        !self.stretch.is_ongoing && self.data_until.is_none()
+    }
+
+    /// The message, for an answer that gives the finding's times.
+    pub fn message_with_end_of_data(&self) -> String {
+        let stop = self
+            .data_until
+            .map(|last| format!("The metrics stop at {last}, so it may still be going on."));
+        sentences([Some(self.message.clone()), stop]).unwrap_or_default()
+    }
+
     /// A warning about the service itself, yet without its words.
     pub(super) fn new(kind: FindingKind, stretch: Stretch, reading: Reading) -> Self {
         Self {
@@ -155,6 +169,7 @@ impl HealthFinding {
             role: Role::Cause,
             viewpoint: Viewpoint::Own,
             stretch,
+            data_until: None,
             message: String::new(),
             next: String::new(),
             reading,

@@ -1,6 +1,6 @@
 //! The first look at a system: its targets, what runs on each, whom they call, and how large and how fast its data is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     CallGraph, batch,
@@ -113,19 +113,26 @@ pub async fn take(
 
     let (mut by_job, mut series, mut calls) = (BTreeMap::new(), 0, CallGraph::new());
     let job = |labels: &Labels| labels.get("job").cloned().unwrap_or_default();
+    let (mut scraped_jobs, mut current_jobs) = (BTreeSet::new(), BTreeSet::new());
     for (asked, labels, value) in each() {
         match asked {
             Asked::LastScrapes => {
                 series += 1;
+                scraped_jobs.insert(job(labels));
                 add_scrape(&mut directory, labels, Time::from_seconds(value), end);
             }
             Asked::Intervals => _ = by_job.insert(job(labels), intervals::rounded(value)),
             Asked::Marker(exporter, metric) => recognise(&mut directory, labels, exporter, metric),
             Asked::Size(at) => {
+                current_jobs.insert(job(labels));
                 sources[at].series += value as usize;
                 sources[at].needs_pods |=
                     naming::has_shared_job(labels) && sources[at].spec.callee.is_empty();
             }
+            // Its samples have stopped, so their count says nothing of its pace. A slow push has two at most.
+            Asked::Samples(_)
+                if !current_jobs.contains(&job(labels))
+                    && (value > 2.0 || scraped_jobs.contains(&job(labels))) => {}
             Asked::Samples(at) => {
                 let counted = intervals::rounded(reader.allowed(COUNTED).0 as f64 / 1000.0 / value)
                     .min(LOOKBACK);

@@ -329,6 +329,10 @@ impl<'s> Tracer<'s> {
             None if is_connected => 1.0,
             None => UNCONNECTED,
         };
+        let mut findings = Vec::from_iter(scored.iter().map(|(_, _, finding)| *finding));
+        // Metrics that went missing later do not show how the trouble began.
+        let late = self.episode.stretch.steps.start + 2 * self.blur;
+        findings.sort_by_key(|one| one.is_lack_of_data() && one.stretch.steps.start > late);
         Lead {
             service: id,
             score: (own + credit) * bearing,
@@ -338,7 +342,7 @@ impl<'s> Tracer<'s> {
             is_in_time: scored
                 .first()
                 .is_some_and(|(_, _, best)| self.timing(best) == 1.0),
-            findings: scored.into_iter().map(|(_, _, finding)| finding).collect(),
+            findings,
             event: change.map(|(_, number)| number),
             symptom_of,
             path,
