@@ -31,7 +31,7 @@ checks:
     value: max(mysql_global_status_threads_connected)
     limit: max(mysql_global_variables_max_connections)
     above: 0.8
-    message: "MySQL has {value} connections, usually {usual}. Its limit is {limit}, plus one for an administrator. At the limit, it refuses new clients."
+    message: "MySQL has {value} connections, usually {usual}. Its limit is {limit}, plus one for an administrator. At the limit, new clients cannot connect. Those that are connected keep working."
     next: Run SHOW PROCESSLIST to see which clients hold the connections.
   - id: mysql_refused_connections
     value: sum(rate(mysql_global_status_connection_errors_total{error="max_connections"}[30s]))

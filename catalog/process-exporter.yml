@@ -19,8 +19,8 @@ checks:
     times_usual: 2
     about: groupname
     optional: true
-    message: "A {groupname} process seems to be paused. The process exporter reports {value} threads with state=Other, which is the state of a paused thread."
-    next: Run ps. If the state of the process is T, it is paused, and kill -CONT resumes it.
+    message: "A {groupname} process seems to be paused. The process exporter at {instance} reports {value} threads with state=Other, which is the state of a paused thread."
+    next: Run ps on the machine of that exporter. If the state of the process is T, it is paused, and kill -CONT resumes it.
   - id: processes_open_files
     value: max by (groupname) (namedprocess_namegroup_worst_fd_ratio)
     unit: ratio

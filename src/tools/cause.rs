@@ -260,7 +260,8 @@ fn verdict(answer: &CauseAnswer) -> Option<String> {
         }
         Conclusion::NothingRead => {
             "No metrics were read for this time range, so nothing is known. Check start_time and \
-             end_time. If you set the argument `matches`, check it too."
+             end_time. If you set the argument `matches`, check it too. health_overview says \
+             whether samples still arrive."
         }
         Conclusion::NoNormal => {
             "There is no data from before the trouble to compare with, so little can be said."

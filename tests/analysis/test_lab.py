@@ -221,6 +221,22 @@ def test_a_paused_process_is_in_the_summary_and_the_next_step(during):
     found = server.call("find_cause", end_time=at)
     assert "seems to be paused" in found["episodes"][-1]["summary"]
     assert "kill -CONT" in found["suspects"][0]["next_steps"][-1]
+    assert not found["episodes"][-1]["summary"].endswith("…")
+
+
+def test_a_service_that_is_down_is_shown_with_the_reason_and_its_machine(during):
+    server, at, _ = during("payments-paused")
+    assert "seems to be paused" in server.call("health_overview", time=at)["problems"][0]["detail"]
+    down, why, *others = server.call("check_service", name="payments", time=at)["findings"]
+    assert (down["check"], why["check"]) == ("up", "processes_stopped") and '"app-1:9256"' in why["message"]
+    steps = {one["next_step"] for one in others if one["check"] == "callers_see_failures"}
+    assert steps == {"Start with the service's other findings, which probably explain this."}
+
+
+def test_trouble_that_is_over_asks_for_no_repair(during):
+    server, at, _ = during("payments-paused")
+    assert server.call("find_cause", time=at)["suspects"][0]["next_steps"][-1].startswith("If it happens again: ")
+    assert server.call("find_cause", end_time=at)["suspects"][0]["next_steps"][-1].startswith("Run ps")
 
 
 def test_the_timeline_for_a_person_leaves_out_other_episodes(as_text):

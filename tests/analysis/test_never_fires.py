@@ -221,7 +221,7 @@ def traps(tmp_path_factory, version):
         ("holed", 6000, "gap_in_series", "again later"),
         # So late in the gap that its end is in the same part of the search, at nearly any time of day.
         ("holed", 1300, "gap_in_series", "again later"),
-        ("left > 0 and on (pod) right > 5", 0, "comparison_false", "from 1 to 1"),
+        ("left > 0 and on (pod) right > 5", 0, "comparison_false", "right is 1"),
     ],
 )
 def test_the_true_reason_is_named(start, traps, query, ago, cause, words):

@@ -38,7 +38,8 @@ def test_the_benchmark_calls_every_tool_that_reads_a_back_end():
     ("shape", "megabytes", "tool", "arguments", "words"),
     [
         ("sixty labels", 40, "backtest_alert", {"expr": "wide > 0", "start_time": "1h"}, "Add matchers"),
-        ("sixty labels", 12, "range_query", shapes.QUERY | shapes.WHOLE, "memory"),
+        ("sixty labels", 12, "range_query", shapes.QUERY | shapes.WHOLE, "max-raw-bytes"),
+        ("many series", 12, "query", shapes.QUERY | shapes.WHOLE, "memory"),
         ("many series", 12, "find_anomalies", shapes.QUERY, "Add matchers"),
         ("distinct names", 40, "tsdb_stats", {}, "memory"),
         ("native histograms", 12, "range_query", shapes.QUERY | shapes.WHOLE, "max-raw-bytes"),

@@ -201,7 +201,7 @@ impl<'s> Story<'s> {
             data_until: episode.data_until,
             is_older: episode.is_older.then_some(true),
             suspect: best.map(|best| name(best.service)),
-            summary: clip(&sentences([finding, event]).unwrap_or_default(), 240).into(),
+            summary: clip(&sentences([finding, event]).unwrap_or_default(), 300).into(),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{
         system::{
             System,
             service::{FindingKind, HealthFinding, Viewpoint},
-            words::{listed, quoted},
+            words::{listed, period, quoted},
         },
     },
     series::cause::EventKind,
@@ -162,10 +162,7 @@ impl SuspectEvidence {
                 figure(self.after)
             )
         };
-        let when = match self.until {
-            Some(until) => format!("From {} to {}", self.onset.clock(), until.clock()),
-            None => format!("Since {}", self.onset.clock()),
-        };
+        let when = period(self.onset, false, self.until);
         format!("{when}: {}", self.message.clone().unwrap_or_else(moved))
     }
 }
@@ -271,7 +268,10 @@ impl Suspect {
             .why_down()
             .or(best.copied())
             .filter(|best| best.check != "requests_fail" && best.check != "requests_slow")
-            .map(|best| best.next.clone());
+            .map(|best| match best.is_over() {
+                true => format!("If it happens again: {}", best.next),
+                false => best.next.clone(),
+            });
         let mut labels = service.labels.clone();
         let label = |replica: &String| {
             if service.instances.get(replica).is_some_and(|one| one.is_pod) {

@@ -61,12 +61,10 @@ impl EmptySearch<'_> {
         {
             return Some(reason);
         }
-        let range = format!(
-            "{} is from {} to {}{how}",
-            shown(value),
-            Num::about(low),
-            Num::about(high)
-        );
+        let range = match (Num::about(low), Num::about(high)) {
+            (only, _) if low == high => format!("{} is {only}{how}", shown(value)),
+            (low, high) => format!("{} is from {low} to {high}{how}", shown(value)),
+        };
         let passes = |threshold| {
             [low, high]
                 .iter()

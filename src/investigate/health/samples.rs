@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{HealthProblem, Rank};
 use crate::{
-    investigate::{history, prelude::*},
+    catalog::format::Unit,
+    investigate::{history, prelude::*, system::words::amount},
     series::model::samples::LOOKBACK,
 };
 
@@ -56,7 +57,10 @@ impl Samples {
             Self::None => ("no samples", None, "No sample has been stored"),
         };
         let how_long = since.map_or("yet".into(), |last| {
-            format!("in the last {}", (now - last).rough())
+            format!(
+                "in the last {}",
+                amount((now - last).0 as f64 / 1000.0, Unit::Seconds)
+            )
         });
         Some(HealthProblem {
             kind: "no_recent_samples",

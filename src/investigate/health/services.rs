@@ -9,6 +9,7 @@ use crate::{
         System,
         service::{FindingKind, HealthFinding, ServiceState},
     },
+    text::sentences,
 };
 
 const MOST_ALERTS: usize = 5;
@@ -52,13 +53,16 @@ pub fn problems(system: &System, alerts: Option<&FiringAlerts>) -> Vec<HealthPro
             name: service.name.clone(),
             count: 1,
             since: Some(system.frame.since(&finding.stretch).to_string()),
-            detail: Some(match finding.stretch.steps.start <= system.first_step {
-                true => format!(
-                    "{} It may have begun earlier than shown; find_cause looks further back.",
-                    finding.message
-                ),
-                false => finding.message.clone(),
-            }),
+            detail: sentences([
+                Some(finding.message.clone()),
+                troubles
+                    .iter()
+                    .find(|other| other.says_why(finding))
+                    .map(|why| why.message.clone()),
+                (finding.stretch.steps.start <= system.first_step).then(|| {
+                    "It may have begun earlier than shown; find_cause looks further back.".into()
+                }),
+            ]),
             state: Some(service.state),
             alerts: alerts.map(|_| {
                 covering

@@ -7,7 +7,7 @@ use super::{
     look_up::NO_DATA,
     service::{FindingKind, HealthFinding, ServiceState, Viewpoint},
     throughput::Throughput,
-    words::quoted,
+    words::{period, quoted},
 };
 use crate::{
     catalog::format::Role,
@@ -70,16 +70,11 @@ impl ServiceSummary {
 
 impl ServiceFinding {
     pub fn in_words(&self) -> String {
-        let since = self.since.clock();
-        let before = self.is_older.map_or("", |_| " or earlier");
+        let when = period(self.since, self.is_older.is_some(), self.until);
         match self.until {
-            Some(until) => format!(
-                "From {since}{before} to {}: {}",
-                until.clock(),
-                self.message
-            ),
+            Some(_) => format!("{when}: {}", self.message),
             None => format!(
-                "Since {since}{before} ({}): {} Next: {}",
+                "{when} ({}): {} Next: {}",
                 self.severity, self.message, self.next_step
             ),
         }

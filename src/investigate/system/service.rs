@@ -183,6 +183,16 @@ impl HealthFinding {
         matches!(self.kind, FindingKind::Unobserved | FindingKind::Removed)
     }
 
+    /// Whether the other finding is that the service is down, and this one may say why, as a paused process does.
+    pub fn says_why(&self, down: &Self) -> bool {
+        down.kind == FindingKind::Down
+            && self.kind == FindingKind::Check
+            && self.role == Role::Cause
+            && self.is_trouble()
+            && !matches!(self.viewpoint, Viewpoint::Of(_))
+            && (down.instances.is_empty() || self.instances == down.instances)
+    }
+
     /// Whether it keeps a service from being `ok`.
     pub fn is_trouble(&self) -> bool {
         self.severity != Seriousness::Info
@@ -199,6 +209,7 @@ impl HealthFinding {
             self.kind != FindingKind::Down,
             self.viewpoint != Viewpoint::Own,
             self.severity,
+            self.kind != FindingKind::Check,
         )
     }
 }
@@ -240,9 +251,27 @@ impl MonitoredService<'_> {
         }
     }
 
+    /// What its callers see needs no search of their side while the service has trouble of its own.
+    fn point_to_own_trouble(&mut self) {
+        let own = self.findings.iter().filter(|one| {
+            one.viewpoint == Viewpoint::Own && one.is_trouble() && !one.is_lack_of_data()
+        });
+        let own = Vec::from_iter(own.map(|one| one.stretch.steps.clone()));
+        for seen in &mut self.findings {
+            if matches!(seen.viewpoint, Viewpoint::SeenBy(_))
+                && matches!(seen.kind, FindingKind::Failing | FindingKind::Slow)
+                && own.iter().any(|steps| overlap(steps, &seen.stretch.steps))
+            {
+                seen.next =
+                    "Start with the service's other findings, which probably explain this.".into();
+            }
+        }
+    }
+
     /// Gives it its state, once all findings are in.
     pub(super) fn settle(&mut self, is_complete: bool) {
         self.findings.sort_by_key(HealthFinding::order);
+        self.point_to_own_trouble();
         let failed: Vec<String> = self
             .ongoing()
             .map(|finding| finding.check.clone())

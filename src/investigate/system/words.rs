@@ -3,6 +3,7 @@
 use crate::{
     catalog::format::Unit,
     text::{Num, clip, round},
+    time::Time,
 };
 
 const MOST_NAMED: usize = 3;
@@ -48,6 +49,19 @@ pub fn amount(value: f64, unit: Unit) -> String {
             1.0.. | 0.0 => format!("{} s", short(value)),
             _ => format!("{} ms", short(1000.0 * value)),
         },
+    }
+}
+
+/// When a finding was true, to stand before its message.
+pub fn period(since: Time, is_older: bool, until: Option<Time>) -> String {
+    let since = format!(
+        "{}{}",
+        since.clock(),
+        if is_older { " or earlier" } else { "" }
+    );
+    match until {
+        Some(until) => format!("From {since} until it ended at {}", until.clock()),
+        None => format!("Since {since}"),
     }
 }
 

@@ -75,18 +75,7 @@ impl<'s> Lead<'s> {
     /// If it is down, a finding of a check that may say why, such as a paused process.
     pub fn why_down(&self) -> Option<&'s HealthFinding> {
         let (best, others) = self.findings.split_first()?;
-        let says_why = |other: &&HealthFinding| {
-            other.kind == FindingKind::Check
-                && other.role == Role::Cause
-                && other.is_trouble()
-                && is_about_itself(other)
-                && (best.instances.is_empty() || other.instances == best.instances)
-        };
-        others
-            .iter()
-            .copied()
-            .find(says_why)
-            .filter(|_| best.kind == FindingKind::Down)
+        others.iter().copied().find(|other| other.says_why(best))
     }
 }
 
