@@ -33,6 +33,7 @@ mod redact;
 mod relabel;
 mod render;
 mod series;
+mod short_text;
 mod telemetry;
 mod text;
 mod time;

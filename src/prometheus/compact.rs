@@ -2,7 +2,7 @@
 //! That takes a third of the time of a reader of any JSON, to which every other series is left.
 
 use super::model::{CowText, LabelPairs, Sample, Series};
-use crate::{redact::data::LabelMasker, text::short::is_same, time::Time};
+use crate::{redact::data::LabelMasker, short_text::is_same, time::Time};
 
 /// These bound what is kept from one series to the next. A series beyond them is left to the other reader too.
 const MOST_LABELS: usize = 256;

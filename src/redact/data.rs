@@ -7,6 +7,7 @@ use std::{borrow::Cow, collections::HashSet, ops::Range, sync::LazyLock};
 use regex::{Captures, Regex};
 
 use super::{MASK, USERINFO, compile, names, tag};
+use crate::short_text::is_same;
 
 /// Prometheus passes a label with this prefix to the target as a URL parameter.
 pub(super) const PARAMETER: &str = "__param_";
@@ -39,7 +40,7 @@ impl LabelMasker {
 
     /// True only where [`label`] would mask nothing.
     fn is_plain(&mut self, name: &str, value: &str) -> bool {
-        if !self.names.iter().any(|known| known == name) {
+        if !self.names.iter().any(|known| is_same(known, name)) {
             if self.names.len() == Self::MOST_NAMES
                 || name.len() > 200
                 || parameter_of(name).is_some()

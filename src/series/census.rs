@@ -10,10 +10,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{
-    series::Labels,
-    text::{clip, short::is_same},
-};
+use crate::{series::Labels, short_text::is_same, text::clip};
 
 const MAX_LABELS: usize = 1000;
 /// Distinct values remembered over all labels, at nine bytes or so each.

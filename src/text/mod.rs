@@ -5,7 +5,6 @@ pub mod go_regex;
 mod names;
 mod number;
 mod pattern;
-pub mod short;
 
 use std::borrow::Cow;
 
