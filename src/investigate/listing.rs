@@ -31,12 +31,7 @@ pub async fn names(
     start: Time,
     end: Time,
 ) -> Result<Vec<String>, Gap> {
-    match listed(
-        reader,
-        Request::label_values("__name__", &selectors.selection(start, end)),
-    )
-    .await?
-    {
+    match values(reader, "__name__", selectors, start, end).await? {
         Some(names) => Ok(names),
         None => reader
             .metric_names(&Selection::default().between(start, end))
@@ -57,4 +52,16 @@ pub async fn labels(
         Request::label_names(&selectors.selection(start, end)),
     )
     .await
+}
+
+/// The values of one label, or None where they cannot be listed.
+pub async fn values(
+    reader: Reader<'_>,
+    label: &str,
+    selectors: &SelectorSet,
+    start: Time,
+    end: Time,
+) -> Result<Option<Vec<String>>, Gap> {
+    let request = Request::label_values(label, &selectors.selection(start, end));
+    listed(reader, request).await
 }

@@ -235,7 +235,9 @@ def test_a_prometheus_without_new_samples_is_not_healthy(start, enter, tmp_path,
     history = [f'{metric}{{job="a"}} 1 {last - ago}\n' for ago in range(3600, -1, -15)]
     health = start(enter(stack.prometheus(tmp_path, {}, history))).call("health_overview")
     ((kind, detail),) = [(problem["kind"], problem["detail"]) for problem in health["problems"]]
-    assert kind == "no_recent_samples" and re.search("in the last 2[34] minutes", detail) and health["failed_parts"] == {}
+    assert (
+        kind == "no_recent_samples" and re.search("in the last 2[34] minutes", detail) and health["failed_parts"] == {}
+    )
 
 
 def test_an_objective_whose_window_could_not_be_read_has_no_verdict(start, upstream):

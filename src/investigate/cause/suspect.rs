@@ -99,10 +99,7 @@ impl SuspectEvidence {
 
     pub(super) fn of(finding: &HealthFinding, system: &System) -> Self {
         let (reading, impact) = (&finding.reading, finding.impact.as_ref());
-        let until = system
-            .frame
-            .until(&finding.stretch)
-            .filter(|_| finding.is_over());
+        let until = finding.end(&system.frame);
         Self {
             metric: clip(&reading.metric, 200).into(),
             signal: match finding.kind {

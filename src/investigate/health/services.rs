@@ -23,6 +23,15 @@ fn own_kind(finding: &HealthFinding) -> Option<&'static str> {
     }
 }
 
+/// Whether a finding says why the service is down, or what was wrong when its scrapes stopped.
+fn adds_to(other: &HealthFinding, first: &HealthFinding) -> bool {
+    other.says_why(first)
+        || first.kind == FindingKind::Removed
+            && other.data_until.is_some()
+            && other.kind != FindingKind::Down
+            && !other.is_lack_of_data()
+}
+
 /// `alerts` is None where they could not be read.
 pub fn problems(system: &System, alerts: Option<&FiringAlerts>) -> Vec<HealthProblem> {
     let mut about: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
@@ -37,7 +46,7 @@ pub fn problems(system: &System, alerts: Option<&FiringAlerts>) -> Vec<HealthPro
     for id in system.in_order() {
         let service = &system.services[id];
         let troubles: Vec<&HealthFinding> = service
-            .ongoing()
+            .not_ended()
             .filter(|finding| {
                 finding.is_trouble() && !(has_ended && finding.kind == FindingKind::Removed)
             })
@@ -54,11 +63,11 @@ pub fn problems(system: &System, alerts: Option<&FiringAlerts>) -> Vec<HealthPro
             count: 1,
             since: Some(system.frame.since(&finding.stretch).to_string()),
             detail: sentences([
-                Some(finding.message.clone()),
+                Some(finding.message_with_end_of_data()),
                 troubles
                     .iter()
-                    .find(|other| other.says_why(finding))
-                    .map(|why| why.message.clone()),
+                    .find(|other| adds_to(other, finding))
+                    .map(|other| other.message_with_end_of_data()),
                 (finding.stretch.steps.start <= system.first_step).then(|| {
                     "It may have begun earlier than shown; find_cause looks further back.".into()
                 }),

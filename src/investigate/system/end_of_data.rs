@@ -15,7 +15,7 @@ impl System<'_> {
 
     /// Whether all scrapes have stopped, which says nothing of any one service.
     pub fn have_scrapes_ended(&self) -> bool {
-        self.scraped().next().is_some() && self.scraped().all(|instance| !instance.is_current)
+        self.scraped().map(|instance| instance.is_current).max() == Some(false)
     }
 
     pub fn has_no_data_at_end(&self) -> bool {
@@ -47,7 +47,12 @@ impl System<'_> {
     pub(super) fn find_ends_of_data(&mut self) {
         let ends = Vec::from_iter((0..self.services.len()).map(|id| self.end_of_metrics(id)));
         for (id, service) in self.services.iter_mut().enumerate() {
-            for finding in &mut service.findings {
+            // Other metrics may show that it passes the check again, such as those of another caller.
+            let open = service
+                .findings
+                .iter_mut()
+                .filter(|one| !service.passed.contains(&one.check));
+            for finding in open {
                 let observer = match finding.viewpoint {
                     Viewpoint::SeenBy(other) => other,
                     _ => id,

@@ -17,6 +17,7 @@ mod resolve;
 pub mod samples;
 pub mod service;
 mod sources;
+mod stopped_jobs;
 mod survey;
 pub mod throughput;
 mod traffic;

@@ -172,10 +172,7 @@ impl System<'_> {
             message: finding.message_with_end_of_data(),
             since: self.frame.since(&finding.stretch),
             is_older: (finding.stretch.steps.start <= self.first_step).then_some(true),
-            until: self
-                .frame
-                .until(&finding.stretch)
-                .filter(|_| finding.is_over()),
+            until: finding.end(&self.frame),
             query: finding.reading.query.clone(),
             next_step: finding.next.clone(),
             panel: None,
@@ -188,8 +185,7 @@ impl System<'_> {
             Vec::<ServiceFinding>::new(),
             BTreeMap::<&str, (usize, usize)>::new(),
         );
-        let own = self.services[id].findings.iter();
-        for finding in own.filter(|finding| !finding.is_over()) {
+        for finding in self.services[id].not_ended() {
             let (count, last) = alike.entry(&finding.check).or_default();
             *count += 1;
             if *count <= MOST_ALIKE {

@@ -5,6 +5,7 @@ use std::{
     ops::Range,
 };
 
+use super::frame::SystemFrame;
 use super::naming::ServicePlace;
 use crate::{
     catalog::format::{Exporter, Role, Seriousness},
@@ -152,6 +153,10 @@ impl HealthFinding {
         !self.stretch.is_ongoing && self.data_until.is_none()
     }
 
+    pub fn end(&self, frame: &SystemFrame) -> Option<Time> {
+        frame.until(&self.stretch).filter(|_| self.is_over())
+    }
+
     /// The message, for an answer that gives the finding's times.
     pub fn message_with_end_of_data(&self) -> String {
         let stop = self
@@ -239,6 +244,15 @@ impl MonitoredService<'_> {
             .filter(|finding| finding.stretch.is_ongoing)
     }
 
+    /// The ongoing findings, and then the troubles that had not ended when their metrics stopped.
+    pub fn not_ended(&self) -> impl Iterator<Item = &HealthFinding> {
+        let unseen = self
+            .findings
+            .iter()
+            .filter(|one| !one.stretch.is_ongoing && one.data_until.is_some() && one.is_trouble());
+        self.ongoing().chain(unseen)
+    }
+
     /// Adds a finding, unless another metric has shown the same.
     pub(super) fn add(&mut self, new: HealthFinding) {
         let is_same = |old: &HealthFinding| {
@@ -251,16 +265,20 @@ impl MonitoredService<'_> {
         }
     }
 
-    /// What its callers see needs no search of their side while the service has trouble of its own.
+    /// What its callers see needs no search on their side if the service is down, or sees the same itself.
     fn point_to_own_trouble(&mut self) {
-        let own = self.findings.iter().filter(|one| {
-            one.viewpoint == Viewpoint::Own && one.is_trouble() && !one.is_lack_of_data()
-        });
-        let own = Vec::from_iter(own.map(|one| one.stretch.steps.clone()));
+        let own = self
+            .findings
+            .iter()
+            .filter(|one| one.viewpoint == Viewpoint::Own);
+        let own = Vec::from_iter(own.map(|one| (one.kind, one.stretch.steps.clone())));
         for seen in &mut self.findings {
+            let explains = |(kind, steps): &(FindingKind, _)| {
+                [FindingKind::Down, seen.kind].contains(kind) && overlap(steps, &seen.stretch.steps)
+            };
             if matches!(seen.viewpoint, Viewpoint::SeenBy(_))
                 && matches!(seen.kind, FindingKind::Failing | FindingKind::Slow)
-                && own.iter().any(|steps| overlap(steps, &seen.stretch.steps))
+                && own.iter().any(explains)
             {
                 seen.next =
                     "Start with the service's other findings, which probably explain this.".into();

@@ -9,6 +9,7 @@ use super::{
     naming::{self, Naming, ServicePlace},
     resolve::Callee,
     sources::{self, RequestMetric},
+    stopped_jobs::StoppedJobs,
 };
 use crate::{
     catalog::{
@@ -23,7 +24,7 @@ use crate::{
 };
 
 /// The pace of a metric that is pushed comes from its samples in this time.
-const COUNTED: Span = Span::minutes(10);
+pub(super) const COUNTED: Span = Span::minutes(10);
 
 pub struct Survey<'a> {
     pub frame: SystemFrame,
@@ -60,9 +61,10 @@ pub async fn take(
         extent.length = reader.allowed_with_windows(extent.length);
     }
     let (start, end) = (extent.end - extent.length, extent.end);
-    let (names, labels, metadata) = futures::join!(
+    let (names, labels, jobs, metadata) = futures::join!(
         listing::names(reader, &selectors, start, end),
         listing::labels(reader.optional("label_names"), &selectors, start, end),
+        listing::values(reader.optional("job_names"), "job", &selectors, start, end),
         reader.optional("metadata").metadata(None),
     );
     let catalog = reader.catalog(metadata.data().unwrap_or_default(), names?);
@@ -129,10 +131,6 @@ pub async fn take(
                 sources[at].needs_pods |=
                     naming::has_shared_job(labels) && sources[at].spec.callee.is_empty();
             }
-            // Its samples have stopped, so their count says nothing of its pace. A slow push has two at most.
-            Asked::Samples(_)
-                if !current_jobs.contains(&job(labels))
-                    && (value > 2.0 || scraped_jobs.contains(&job(labels))) => {}
             Asked::Samples(at) => {
                 let counted = intervals::rounded(reader.allowed(COUNTED).0 as f64 / 1000.0 / value)
                     .min(LOOKBACK);
@@ -150,6 +148,20 @@ pub async fn take(
         }
     }
     recognise_by_name(&mut directory, reader);
+    let mut pushed = jobs.ok().flatten().unwrap_or_default();
+    pushed.retain(|job| !scraped_jobs.contains(job) && !current_jobs.contains(job));
+    let scraped = scraped_jobs
+        .into_iter()
+        .filter(|job| !by_job.contains_key(job))
+        .collect();
+    StoppedJobs { scraped, pushed }
+        .add_intervals(
+            reader.optional("stopped_jobs"),
+            &frame,
+            &mut by_job,
+            &mut sources,
+        )
+        .await;
 
     series += sources.iter().map(|source| source.series).sum::<usize>();
     let paces = sources
