@@ -58,6 +58,8 @@ def test_keys_expire_and_hold_no_credential(start, upstream, redis, aws):
 def test_a_store_that_is_killed_and_restarted(start, upstream, tmp_path):
     with redis_server(tmp_path) as first:
         flags = [f"--rate-limit.store={first.url}", "--rate-limit.per-minute=3", "--rate-limit.store-timeout=5s"]
+        # The calls that wait for the store below must not use up the limit that all callers share.
+        flags.append("--rate-limit.unverified-factor=1000")
         server, strict = start(upstream.url, *flags), start(upstream.url, *flags, "--rate-limit.fail-closed")
         assert admitted(server, 1, "a") == 1
     assert admitted(server, 4, "a") == 2
