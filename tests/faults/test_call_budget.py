@@ -4,7 +4,9 @@ import json
 import threading
 import time
 
-from harness.mock import error, relayed
+import pytest
+
+from harness.mock import error, relayed, success, vector
 
 
 def rules(count):
@@ -44,3 +46,20 @@ def test_a_back_end_that_is_overloaded_gets_fewer_requests_at_a_time(start, upst
     start(upstream.url, "--prometheus.timeout=4s", "--retry-attempts=0").result("audit_rules", rules=rules(600))
     # Without pauses it would send its whole budget of 1,500.
     assert all(most) and len(upstream.seen) < 300
+
+
+@pytest.mark.parametrize(("alerts", "reads_history"), [(10, True), (6000, False)])
+def test_the_history_of_a_storm_of_active_alerts_is_not_read(start, upstream, alerts, reads_history):
+    since = time.strftime("%FT%TZ", time.gmtime(time.time() - 600))
+    labels = ({"alertname": "PodDown", "pod": f"p{at}"} for at in range(alerts))
+    active = [{"labels": one, "annotations": {}, "state": "firing", "activeAt": since, "value": "1"} for one in labels]
+
+    def answer(seen):
+        if seen.path.endswith("/alerts"):
+            return success({"alerts": active})
+        return vector() if "query" in seen.path else success({} if "metadata" in seen.path else [])
+
+    upstream.answer = answer
+    assert since in start(upstream.url).result("find_cause", alertname="PodDown")["content"][0]["text"]
+    queries = [seen.params.get("query", "") for seen in upstream.seen if seen.path.endswith("/query_range")]
+    assert any("ALERTS" in query for query in queries) == reads_history

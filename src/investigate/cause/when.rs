@@ -12,6 +12,8 @@ use crate::{
 /// An alert that began longer ago is a standing one, unless it is asked for by name.
 const RECENT: Span = Span::hours(6);
 const SEARCHED: Span = Span::hours(48);
+/// With more active alerts, their history is heavy for Prometheus to read, and one of them is the answer anyway.
+const STORM: usize = 5000;
 
 /// The start of one alert.
 pub struct AlertStart {
@@ -59,7 +61,7 @@ pub async fn alert(
         until,
         step,
     );
-    let (mut best_stored, mut best_active) = (None, None);
+    let (mut best_stored, mut best_active, mut active_count) = (None, None, 0);
     let add_stored = |series: Series| {
         // One that was there all along has no start in the range.
         if let Some(run) = runs_of(&series, grid).pop().filter(|run| run.start > 0) {
@@ -83,6 +85,7 @@ pub async fn alert(
         if let Some(since) =
             since.filter(|_| name.is_none_or(|name| alert.name().eq_ignore_ascii_case(name)))
         {
+            active_count += 1;
             AlertStart {
                 since,
                 labels: alert.labels,
@@ -91,18 +94,20 @@ pub async fn alert(
             .offer_to(&mut best_active, name.is_some());
         }
     };
+    let active = active::each(reader.optional("alerts"), add_active).await;
+    if active_count > STORM && until == reader.now() && best_active.is_some() {
+        return Ok(best_active);
+    }
     let series = alerts::series_of(name);
     let in_any_state =
         series
             .query()
             .without("max", ["alertstate"])
             .op_ignoring("and", &["alertstate"], &series);
-    let (stored, active) = futures::join!(
-        reader
-            .optional("alert_history")
-            .each_in_range(&in_any_state, grid, add_stored),
-        active::each(reader.optional("alerts"), add_active),
-    );
+    let stored = reader
+        .optional("alert_history")
+        .each_in_range(&in_any_state, grid, add_stored)
+        .await;
     match (
         best_stored
             .into_iter()
