@@ -22,7 +22,7 @@ pub struct StoppedJobs {
     pub pushed: Vec<String>,
 }
 
-enum Asked {
+enum StoppedJobQuery {
     Scrapes,
     /// Which of the scraped jobs have a source of requests.
     Presence(usize),
@@ -48,7 +48,10 @@ impl StoppedJobs {
         };
         let mut all = Vec::new();
         if let Some(jobs) = only(&self.scraped) {
-            all.push((Asked::Scrapes, frame.selectors.over("up", &[jobs], samples)));
+            all.push((
+                StoppedJobQuery::Scrapes,
+                frame.selectors.over("up", &[jobs], samples),
+            ));
         }
         for (at, source) in sources.iter().enumerate() {
             let (name, within) = (source.counted(), |jobs| {
@@ -58,11 +61,11 @@ impl StoppedJobs {
                 let query = frame
                     .selectors
                     .over(&name, &matchers, |one| ever(one.query()));
-                all.push((Asked::Presence(at), query));
+                all.push((StoppedJobQuery::Presence(at), query));
             }
             if let Some(matchers) = only(&self.pushed).map(within) {
                 all.push((
-                    Asked::Pushes(at),
+                    StoppedJobQuery::Pushes(at),
                     frame.selectors.over(&name, &matchers, samples),
                 ));
             }
@@ -75,9 +78,11 @@ impl StoppedJobs {
                 let counted = (row[0] >= FEWEST_SAMPLES)
                     .then(|| intervals::rounded(window.0 as f64 / 1000.0 / row[0]).min(LOOKBACK));
                 let (interval, known) = match *asked {
-                    Asked::Scrapes => (counted, &mut *by_job),
-                    Asked::Presence(at) => (by_job.get(&job).copied(), &mut sources[at].intervals),
-                    Asked::Pushes(at) => (counted, &mut sources[at].intervals),
+                    StoppedJobQuery::Scrapes => (counted, &mut *by_job),
+                    StoppedJobQuery::Presence(at) => {
+                        (by_job.get(&job).copied(), &mut sources[at].intervals)
+                    }
+                    StoppedJobQuery::Pushes(at) => (counted, &mut sources[at].intervals),
                 };
                 known.extend(interval.map(|interval| (job, interval)));
             }
