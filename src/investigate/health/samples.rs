@@ -96,6 +96,6 @@ mod tests {
             assert_eq!(Samples::of(last_up, newest, now), expected);
         }
         let problem = Samples::Ended(ago(23)).problem(now).unwrap();
-        assert!(problem.detail.unwrap().contains("in the last 23m"));
+        assert!(problem.detail.unwrap().contains("in the last 23 minutes"));
     }
 }
