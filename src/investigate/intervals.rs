@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::{prelude::*, selector_set::SelectorSet};
-use crate::series::stats::extent;
+use crate::series::{model::samples::LOOKBACK, stats::extent};
 
 /// The seconds between the samples of a metric, by job. The oldest series has a sample at every scrape since its first.
 pub fn query(selectors: &SelectorSet, name: &str, length: Span) -> Query {
@@ -25,6 +25,11 @@ pub fn rounded(seconds: f64) -> Span {
         true => Span((850.0 * seconds) as i64).round_step_for(1),
         false => Span::minutes(1),
     }
+}
+
+/// The interval of a series that has this many samples in a window.
+pub fn of_count(samples: f64, window: Span) -> Span {
+    rounded(window.0 as f64 / 1000.0 / samples).min(LOOKBACK)
 }
 
 /// The shortest and the longest scrape interval, from the samples of `up` or of some other metrics.

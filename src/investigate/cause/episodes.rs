@@ -117,6 +117,14 @@ impl Episode<'_> {
         }
     }
 
+    /// None while it lasts, and if its metrics stop first.
+    pub fn end(&self, system: &System) -> Option<Time> {
+        system
+            .frame
+            .until(&self.stretch)
+            .filter(|_| self.data_until.is_none())
+    }
+
     fn end_of_data(&self, slack: usize) -> Option<Time> {
         let findings = self.findings.iter().map(|(_, finding)| finding);
         let last = findings.filter(|finding| {

@@ -195,9 +195,7 @@ impl<'s> Story<'s> {
         });
         EpisodeSummary {
             start: frame.since(&episode.stretch),
-            end: frame
-                .until(&episode.stretch)
-                .filter(|_| episode.data_until.is_none()),
+            end: episode.end(self.system),
             data_until: episode.data_until,
             is_older: episode.is_older.then_some(true),
             suspect: best.map(|best| name(best.service)),

@@ -394,7 +394,7 @@ impl AlertCoverage {
             Some(Uncovered {
                 service: setting.system.services[trouble.culprit].name.clone(),
                 start: trouble.start,
-                end: trouble.end.filter(|_| trouble.episode.data_until.is_none()),
+                end: trouble.episode.end(setting.system),
                 kind: *kind,
                 felt: trouble.episode.is_felt,
                 summary: trouble.summary.clone(),

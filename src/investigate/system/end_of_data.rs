@@ -15,7 +15,7 @@ impl System<'_> {
 
     /// Whether all scrapes have stopped, which says nothing of any one service.
     pub fn have_scrapes_ended(&self) -> bool {
-        self.scraped().map(|instance| instance.is_current).max() == Some(false)
+        self.scraped().next().is_some() && self.scraped().all(|instance| !instance.is_current)
     }
 
     pub fn has_no_data_at_end(&self) -> bool {

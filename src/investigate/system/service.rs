@@ -188,13 +188,17 @@ impl HealthFinding {
         matches!(self.kind, FindingKind::Unobserved | FindingKind::Removed)
     }
 
+    pub fn is_about_itself(&self) -> bool {
+        !matches!(self.viewpoint, Viewpoint::Of(_))
+    }
+
     /// Whether the other finding is that the service is down, and this one may say why, as a paused process does.
     pub fn says_why(&self, down: &Self) -> bool {
         down.kind == FindingKind::Down
             && self.kind == FindingKind::Check
             && self.role == Role::Cause
             && self.is_trouble()
-            && !matches!(self.viewpoint, Viewpoint::Of(_))
+            && self.is_about_itself()
             && (down.instances.is_empty() || self.instances == down.instances)
     }
 

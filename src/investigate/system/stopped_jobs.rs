@@ -7,7 +7,6 @@ use super::{batch, frame::SystemFrame, sources::RequestMetric, survey::COUNTED};
 use crate::{
     investigate::{intervals, prelude::*},
     promql::query::among,
-    series::model::samples::LOOKBACK,
 };
 
 /// This keeps a query within the size that every back end takes.
@@ -75,8 +74,8 @@ impl StoppedJobs {
         for (number, (asked, _)) in all.iter().enumerate() {
             for (labels, row) in answers.rows(number) {
                 let job = labels.get("job").cloned().unwrap_or_default();
-                let counted = (row[0] >= FEWEST_SAMPLES)
-                    .then(|| intervals::rounded(window.0 as f64 / 1000.0 / row[0]).min(LOOKBACK));
+                let counted =
+                    (row[0] >= FEWEST_SAMPLES).then(|| intervals::of_count(row[0], window));
                 let (interval, known) = match *asked {
                     StoppedJobQuery::Scrapes => (counted, &mut *by_job),
                     StoppedJobQuery::Presence(at) => {

@@ -20,7 +20,7 @@ use crate::{
     investigate::{intervals, listing, prelude::*, selector_set::SelectorSet},
     prometheus::MemoryReservation,
     promql::query::equal,
-    series::{model::samples::LOOKBACK, stats::median},
+    series::stats::median,
 };
 
 /// The pace of a metric that is pushed comes from its samples in this time.
@@ -132,8 +132,7 @@ pub async fn take(
                     naming::has_shared_job(labels) && sources[at].spec.callee.is_empty();
             }
             Asked::Samples(at) => {
-                let counted = intervals::rounded(reader.allowed(COUNTED).0 as f64 / 1000.0 / value)
-                    .min(LOOKBACK);
+                let counted = intervals::of_count(value, reader.allowed(COUNTED));
                 sources[at].intervals.insert(
                     job(labels),
                     by_job.get(&job(labels)).copied().unwrap_or(counted),

@@ -91,10 +91,6 @@ pub struct Tracer<'s> {
     blur: usize,
 }
 
-fn is_about_itself(finding: &HealthFinding) -> bool {
-    !matches!(finding.viewpoint, Viewpoint::Of(_))
-}
-
 impl<'s> Tracer<'s> {
     pub fn new(system: &'s System<'s>, episode: &'s Episode<'s>) -> Self {
         let (steps, blur) = (&episode.stretch.steps, system.frame.steps_in(BLUR));

@@ -1,8 +1,6 @@
 //! How much one finding counts against its service, and whether it is a reason of its own.
 
-use super::{
-    DOWN, HINT, OWN_REASON, OWN_SYMPTOM, STANDING, SURGE, SYMPTOM, Tracer, UNREADY, is_about_itself,
-};
+use super::{DOWN, HINT, OWN_REASON, OWN_SYMPTOM, STANDING, SURGE, SYMPTOM, Tracer, UNREADY};
 use crate::investigate::cause::episodes::is_felt;
 use crate::{
     catalog::format::Role,
@@ -120,7 +118,7 @@ impl<'s> Tracer<'s> {
             _ if self.is_from_outside(id, finding) => (SURGE, true),
             // Calls that fail are evidence on the callee. If that is not known, the caller is all there is to name.
             _ if finding.viewpoint == Viewpoint::Of(None) => (HINT, false),
-            _ if !is_about_itself(finding) => {
+            _ if !finding.is_about_itself() => {
                 (if finding.is_trouble() { HINT } else { 0.0 }, false)
             }
             (FindingKind::Surge | FindingKind::Drop, _) => (HINT / 2.0, false),
